@@ -1,0 +1,1 @@
+"""Measuring Limpet: the provider simulator, workloads, replay, audit and reports."""

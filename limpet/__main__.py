@@ -1,0 +1,5 @@
+"""`python -m limpet`."""
+
+from limpet.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Measure what Limpet saves and what it risks."""

@@ -1,0 +1,65 @@
+"""The `limpet` entry point.
+
+A module in `limpet/commands/` is a command: it defines a function `command`, or a Typer `app` if it has
+subcommands. A package there is a group. Only the command that runs is imported, so start-up stays quick.
+"""
+
+import importlib
+import pkgutil
+import sys
+from types import ModuleType
+from typing import Annotated
+
+import typer
+
+from proxy.errors import LimpetError
+from proxy.version import __version__
+
+ABOUT = "Trim your coding agent's tool results without breaking its prompt cache or its reasoning."
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"limpet {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+def _add_commands(app: typer.Typer, package: ModuleType, words: list[str]) -> None:
+    """Register the command that `words` names, or all of them if it names none."""
+    names = sorted(module.name for module in pkgutil.iter_modules(package.__path__))
+    for name in words[:1] if words and words[0] in names else names:
+        module = importlib.import_module(f"{package.__name__}.{name}")
+        if hasattr(module, "__path__"):
+            group = typer.Typer(help=module.__doc__, no_args_is_help=True)
+            _add_commands(group, module, words[1:])
+            app.add_typer(group, name=name)
+        elif hasattr(module, "app"):
+            app.add_typer(module.app, name=name, rich_help_panel=getattr(module, "PANEL", None))
+        else:
+            app.command(name, rich_help_panel=getattr(module, "PANEL", None), **getattr(module, "OPTIONS", {}))(
+                module.command
+            )
+
+
+def build_app(words: list[str] | None = None) -> typer.Typer:
+    """The command tree; with `words`, only as much of it as they need."""
+    app = typer.Typer(help=ABOUT, no_args_is_help=True, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    _add_commands(app, importlib.import_module("limpet.commands"), words or [])
+    return app
+
+
+def main() -> None:
+    try:
+        build_app(sys.argv[1:])(prog_name="limpet")
+    except LimpetError as error:
+        print(f"limpet: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

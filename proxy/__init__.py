@@ -1,0 +1,1 @@
+"""The proxy: wire dialects, the decision store, the request pipeline and its transports."""

@@ -1,0 +1,37 @@
+"""Keeps every test away from the developer's keys, settings and network."""
+
+import os
+import re
+import socket
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "limpet", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("limpet")
+
+OUTSIDE = re.compile(r"(ANTHROPIC|OPENAI|TYPESAFE|CLAUDE|CODEX|OPENCODE|LIMPET|XDG|AWS)_?.*|.*_PROXY", re.IGNORECASE)
+for name in [name for name in os.environ if OUTSIDE.fullmatch(name) and not name.startswith("LIMPET_TEST_")]:
+    del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path_factory, monkeypatch):
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    return home
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    resolve = socket.getaddrinfo
+
+    def resolve_loopback(host, *args, **kwargs):
+        name = host.decode() if isinstance(host, bytes) else host
+        if name not in (None, "localhost", "::1") and not name.startswith("127."):
+            raise socket.gaierror(f"tests may not reach {name}")
+        return resolve(host, *args, **kwargs)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve_loopback)
