@@ -1,0 +1,6 @@
+"""Reads recorded conversations, whichever client wrote them, into one shape."""
+
+from bench.transcripts.folders import find_files, read_recordings
+from bench.transcripts.recording import Note, RecordedRequest, Recording
+
+__all__ = ["Note", "RecordedRequest", "Recording", "find_files", "read_recordings"]

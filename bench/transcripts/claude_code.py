@@ -1,0 +1,172 @@
+"""Claude Code transcripts, as under ~/.claude/projects.
+
+Records form a tree through `parentUuid`. One answer is spread over a record for each block, and parallel tool results
+hang from their own calls, so the tree is first folded into turns. Each leaf turn then ends one conversation: the live
+one, a branch that was rewound, the stretch before a compaction, or a subagent.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from bench.transcripts.recording import (
+    Json,
+    RecordedRequest,
+    Recording,
+    Report,
+    as_object,
+    as_objects,
+    as_text,
+    read_usage,
+    seconds,
+)
+from proxy.usage import Usage
+
+
+@dataclass(frozen=True)
+class _Input:
+    """What one record added to the next user message."""
+
+    order: int
+    at: float | None
+    blocks: list[Json]
+
+
+@dataclass(eq=False)
+class _Turn:
+    """One answer, with what the user said before it and the results of its calls."""
+
+    parent: "_Turn | None"
+    prompts: tuple[_Input, ...]
+    at: float | None
+    model: str | None
+    usage: Usage | None = None
+    blocks: list[Json] = field(default_factory=list)
+    results: list[_Input] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a record stands: after this turn and these prompts."""
+
+    turn: _Turn | None = None
+    prompts: tuple[_Input, ...] = ()
+
+
+def recognises(record: Json) -> bool:
+    return record.get("type") in ("user", "assistant") and isinstance(record.get("message"), dict)
+
+
+def read(records: Iterable[Json], name: str, report: Report) -> Iterator[Recording]:
+    tree = _Tree()
+    for order, record in enumerate(records):
+        tree.add(order, record)
+    if tree.orphans:
+        report(f"left out {tree.orphans} of its tool results, whose calls are not in the file")
+    parents = {turn.parent for turn in tree.turns.values()}
+    leaves = [turn for turn in tree.turns.values() if turn not in parents]
+    for number, leaf in enumerate(leaves, 1):
+        items, requests = _unfold(leaf)
+        models = Counter(request.model for request in requests).most_common(1)
+        identity = name if len(leaves) == 1 else f"{name}#{number}"
+        model = models[0][0] if models else None
+        yield Recording(identity, "claude-code", "messages", model, tree.directory, items, requests, session=name)
+
+
+class _Tree:
+    def __init__(self) -> None:
+        self.turns: dict[object, _Turn] = {}
+        self.directory: str | None = None
+        self.orphans = 0
+        self._places: dict[str | None, _Place] = {}
+        self._latest: dict[tuple[bool, str | None], _Place] = {}
+        self._callers: dict[str | None, _Turn] = {}
+
+    def add(self, order: int, record: Json) -> None:
+        uuid = as_text(record.get("uuid"))
+        if uuid in self._places or not (uuid or recognises(record) or _starts_afresh(record)):
+            return
+        self.directory = self.directory or as_text(record.get("cwd"))
+        chain = (bool(record.get("isSidechain")), as_text(record.get("agentId")))
+        if _starts_afresh(record):
+            place = _Place()
+        else:  # A parent that is missing, say on a damaged line, is taken to be the record before.
+            place = self._places.get(as_text(record.get("parentUuid"))) or self._latest.get(chain, _Place())
+        if record.get("type") == "assistant":
+            place = self._add_answer(order, record, place)
+        elif blocks := _user_blocks(record):
+            place = self._add_input(_Input(order, seconds(record.get("timestamp")), blocks), record, place)
+        self._latest[chain] = place
+        if uuid:
+            self._places[uuid] = place
+
+    def _add_answer(self, order: int, record: Json, place: _Place) -> _Place:
+        message = as_object(record.get("message"))
+        blocks = _blocks(message.get("content"))
+        if not blocks or message.get("model") == "<synthetic>" or record.get("isApiErrorMessage"):
+            return place
+        key = as_text(message.get("id")) or as_text(record.get("requestId")) or order
+        if key not in self.turns:
+            at = seconds(record.get("timestamp"))
+            self.turns[key] = _Turn(place.turn, place.prompts, at, as_text(message.get("model")))
+        turn = self.turns[key]
+        turn.blocks += [block for block in blocks if block not in turn.blocks]
+        turn.usage = read_usage(message.get("usage"), "messages") or turn.usage
+        self._callers.update({as_text(block.get("id")): turn for block in blocks if block.get("type") == "tool_use"})
+        return place if place.turn is turn else _Place(turn)
+
+    def _add_input(self, given: _Input, record: Json, place: _Place) -> _Place:
+        call_ids = [as_text(block.get("tool_use_id")) for block in given.blocks if block.get("type") == "tool_result"]
+        call_id = call_ids[0] if call_ids else as_text(record.get("sourceToolUseID"))
+        caller = self._callers.get(call_id) if call_id else None
+        if caller and (call_ids or caller is place.turn):
+            caller.results.append(given)
+            return place
+        if call_ids:
+            self.orphans += len(call_ids)
+            return place
+        return _Place(place.turn, (*place.prompts, given))
+
+
+def _starts_afresh(record: Json) -> bool:
+    is_root = record.get("parentUuid", "") is None
+    return is_root or record.get("subtype") == "compact_boundary" or bool(record.get("isCompactSummary"))
+
+
+def _user_blocks(record: Json) -> list[Json]:
+    if record.get("type") == "user":
+        return _blocks(as_object(record.get("message")).get("content"))
+    attachment = as_object(record.get("attachment"))
+    return _blocks(attachment.get("prompt")) if attachment.get("type") == "queued_command" else []
+
+
+def _blocks(content: object) -> list[Json]:
+    if isinstance(content, str):
+        return [{"type": "text", "text": content}] if content else []
+    # The client logs who called a tool, but does not send that back.
+    return [{key: value for key, value in block.items() if key != "caller"} for block in as_objects(content)]
+
+
+def _unfold(leaf: _Turn) -> tuple[list[Json], list[RecordedRequest]]:
+    """The messages and requests from the root down to `leaf`."""
+    turns = [leaf]
+    while turns[-1].parent:
+        turns.append(turns[-1].parent)
+    messages: list[Json] = []
+    requests: list[RecordedRequest] = []
+    results: list[_Input] = []
+    for turn in reversed(turns):
+        inputs = sorted([*results, *turn.prompts], key=lambda given: given.order)
+        messages += _user_message(inputs)
+        if messages:
+            sent = next((given.at for given in reversed(inputs) if given.at), turn.at)
+            requests.append(RecordedRequest(len(messages), sent, turn.usage, turn.model))
+        messages.append({"role": "assistant", "content": turn.blocks})
+        results = turn.results
+    return messages + _user_message(results), requests
+
+
+def _user_message(inputs: list[_Input]) -> list[Json]:
+    blocks = [block for given in inputs for block in given.blocks]
+    blocks.sort(key=lambda block: block.get("type") != "tool_result")
+    return [{"role": "user", "content": blocks}] if blocks else []

@@ -1,0 +1,124 @@
+"""Codex rollouts, as under ~/.codex/sessions.
+
+A rollout lists wire items in order, with events between them. A request was sent wherever the model's items follow
+someone else's. A compaction or a rollback replaces the history, which ends one conversation and starts another.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from bench.transcripts.parts import is_from_model
+from bench.transcripts.recording import (
+    Json,
+    RecordedRequest,
+    Recording,
+    Report,
+    as_object,
+    as_objects,
+    as_text,
+    read_usage,
+    seconds,
+)
+from proxy.usage import Usage
+
+BARE_ITEMS = ("message", "reasoning", "function_call", "function_call_output", "local_shell_call")
+"""Early versions logged these with no envelope."""
+
+
+def recognises(record: Json) -> bool:
+    if record.get("type") in ("session_meta", "response_item"):
+        return isinstance(record.get("payload"), dict)
+    return "record_type" in record or (record.get("type") in BARE_ITEMS and "call_id" in record)
+
+
+def read(records: Iterable[Json], name: str, report: Report) -> Iterator[Recording]:
+    rollout = _Rollout()
+    for record in records:
+        rollout.add(record)
+    stretches = [stretch for stretch in (*rollout.earlier, (rollout.items, rollout.requests)) if stretch[1]]
+    for number, (items, requests) in enumerate(stretches, 1):
+        identity = name if len(stretches) == 1 else f"{name}#{number}"
+        model = requests[-1].model or rollout.model
+        yield Recording(identity, "codex", "responses", model, rollout.project, items, requests, rollout.system, name)
+
+
+class _Rollout:
+    def __init__(self) -> None:
+        self.items: list[Json] = []
+        self.requests: list[RecordedRequest] = []
+        self.earlier: list[tuple[list[Json], list[RecordedRequest]]] = []
+        self.model: str | None = None
+        self.project: str | None = None
+        self.system: str | None = None
+        self._answering = False
+        self._last_input_at: float | None = None
+        self._last_count: object = None
+        self._usage_comes_first = False  # As some early versions logged it.
+        self._next_usage: Usage | None = None
+
+    def add(self, record: Json) -> None:
+        kind, payload = record.get("type"), as_object(record.get("payload"))
+        if kind == "response_item" or kind in BARE_ITEMS:
+            self._add_item(payload if kind == "response_item" else record, seconds(record.get("timestamp")))
+        elif kind == "session_meta":
+            self._describe(payload)
+        elif kind == "turn_context":
+            self.model = as_text(payload.get("model")) or self.model
+        elif kind == "compacted":
+            summary = {"type": "input_text", "text": as_text(payload.get("message")) or "(compacted)"}
+            history = as_objects(payload.get("replacement_history"))
+            self._restart(history or [{"type": "message", "role": "user", "content": [summary]}], [])
+        elif kind == "event_msg" and payload.get("type") == "token_count":
+            self._add_usage(as_object(payload.get("info")))
+        elif kind == "event_msg" and payload.get("type") == "thread_rolled_back":
+            self._roll_back(payload.get("num_turns"))
+
+    def _describe(self, meta: Json) -> None:
+        remote = as_text(as_object(meta.get("git")).get("repository_url")) or ""
+        repository = re.search(r"([^/:@]+/[^/:@]+?)(\.git)?/?$", remote)  # Never the URL: it can hold a token.
+        self.project = self.project or (repository[1] if repository else as_text(meta.get("cwd")))
+        instructions = as_object(meta.get("base_instructions")).get("text") or meta.get("instructions")
+        self.system = self.system or as_text(instructions)
+
+    def _add_item(self, item: Json, at: float | None) -> None:
+        if not as_text(item.get("type")) or item["type"] == "ghost_snapshot":
+            return
+        from_model = is_from_model(item)
+        if from_model and not self._answering and self.items:
+            sent = self._last_input_at or at
+            self.requests.append(RecordedRequest(len(self.items), sent, self._next_usage, self.model))
+            self._next_usage = None
+        self._answering = from_model
+        self._last_input_at = None if from_model else at
+        self.items.append(item)
+
+    def _add_usage(self, info: Json) -> None:
+        usage = read_usage(info.get("last_token_usage"), "responses")
+        if usage is None or info == self._last_count:  # The count is repeated whenever rate limits are logged.
+            return
+        if self._last_count is None:
+            self._usage_comes_first = not self.requests and not self.earlier
+        self._last_count = info
+        if self._usage_comes_first:
+            self._next_usage = usage
+        elif self.requests and self.requests[-1].usage is None:
+            self.requests[-1] = replace(self.requests[-1], usage=usage)
+
+    def _roll_back(self, turns: object) -> None:
+        prompts = [index for index, item in enumerate(self.items) if _is_prompt(item)]
+        if isinstance(turns, int) and turns > 0 and prompts:
+            end = prompts[-min(turns, len(prompts))]
+            self._restart(self.items[:end], [request for request in self.requests if request.upto < end])
+
+    def _restart(self, items: list[Json], requests: list[RecordedRequest]) -> None:
+        self.earlier.append((self.items, self.requests))
+        self.items, self.requests = items, requests
+        self._answering, self._last_input_at = False, None
+
+
+def _is_prompt(item: Json) -> bool:
+    """Whether a person wrote it. The client's own notices also have the user's role."""
+    parts = as_objects(item.get("content"))
+    opening = str(parts[0].get("text", "")) if parts else ""
+    return item.get("role") == "user" and not re.match(r"<\w+_\w+>|# AGENTS\.md", opening)

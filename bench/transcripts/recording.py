@@ -1,0 +1,90 @@
+"""One append-only conversation as it went over the wire, and the requests that carried it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from proxy.usage import Usage
+
+Json = dict[str, Any]
+Report = Callable[[str], None]
+"""Tells the user about something in the current file that was left out."""
+
+
+@dataclass(frozen=True, slots=True)
+class RecordedRequest:
+    upto: int
+    """How many items it held. Its answer starts there."""
+    at: float | None = None
+    """When it was sent, in seconds since 1970."""
+    usage: Usage | None = None
+    model: str | None = None
+    """Set where it is known for this request, since a conversation can change model."""
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    id: str
+    client: str
+    """`claude-code`, `codex`, or whatever the source calls it."""
+    dialect: str
+    """`messages`, `responses` or `chat`."""
+    model: str | None
+    project: str | None
+    """The repository if the source names one, else the working directory."""
+    items: list[Json]
+    """The `messages` or `input` array, in wire format."""
+    requests: list[RecordedRequest]
+    system: str | None = None
+    session: str = ""
+    """Shared by the recordings of one file: its compacted stretches, rewound branches and inline subagents."""
+    inherited: int = 0
+    """How many leading requests an earlier recording also holds, as after a fork or a rewind. Count them once."""
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Something that was left out, and why."""
+
+    path: str
+    message: str
+    whole_file: bool = False
+
+
+def seconds(stamp: object) -> float | None:
+    """An ISO 8601 time (UTC if it names no zone) or a Unix time, as seconds since 1970."""
+    if isinstance(stamp, int | float) and not isinstance(stamp, bool):
+        return (stamp / 1000 if stamp > 1e11 else float(stamp)) if 0 < stamp < 1e14 else None
+    try:
+        moment = datetime.fromisoformat(str(stamp))
+    except ValueError:
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def read_usage(usage: object, dialect: str) -> Usage | None:
+    """Usage in any provider's form, or in the flat form that Codex logs. None if it says nothing of the prompt."""
+    if not isinstance(usage, Mapping):
+        return None
+    if "prompt_tokens" in usage:
+        counts = Usage.from_chat(usage)
+    elif "cached_input_tokens" in usage:
+        cache = {"cached_tokens": usage["cached_input_tokens"]}
+        cache["cache_write_tokens"] = usage.get("cache_write_input_tokens")
+        counts = Usage.from_responses({**usage, "input_tokens_details": cache})
+    else:
+        counts = Usage.from_anthropic(usage) if dialect == "messages" else Usage.from_responses(usage)
+    return counts if counts.input else None
+
+
+def as_object(value: object) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: object) -> list[Json]:
+    return [entry for entry in value if isinstance(entry, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
