@@ -1,0 +1,41 @@
+"""The prompt cache's entries and lifetimes. Each dialect decides where entries are read and written."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+
+_MAX_ENTRIES = 50_000
+
+
+class Clock:
+    def __init__(self, source: Callable[[], float] = time.monotonic) -> None:
+        self._source = source
+        self._offset = 0.0
+
+    def now(self) -> float:
+        return self._source() + self._offset
+
+    def advance(self, seconds: float) -> None:
+        self._offset += seconds
+
+
+class PromptCache:
+    """Keyed by prefix digest. The least recently used entries go first, so a long soak has flat memory."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._entries: OrderedDict[str, tuple[float, float]] = OrderedDict()
+
+    def read(self, prefix: str) -> bool:
+        """Whether the entry is alive. A hit renews it."""
+        expiry, lifetime = self._entries.get(prefix, (float("-inf"), 0))
+        if expiry <= self._clock.now():
+            return False
+        self.write(prefix, lifetime)
+        return True
+
+    def write(self, prefix: str, lifetime: float) -> None:
+        self._entries[prefix] = (self._clock.now() + lifetime, lifetime)
+        self._entries.move_to_end(prefix)
+        if len(self._entries) > _MAX_ENTRIES:
+            self._entries.popitem(last=False)

@@ -1,0 +1,116 @@
+"""The judges' services: TypeSafe's System One, and verdicts asked of a model as structured output."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from bench.simulator.errors import ApiError
+from bench.simulator.model import Json, Prompt, Reply
+from bench.simulator.tokens import compact_json, estimate_tokens
+
+Scorer = Callable[[str, Json], float]
+
+JEV_MODELS = ("jev-1.14.0", "jev-1.13.0", "jev-latest", "jev-preview", "typesafe/jev-1.13", "typesafe-ai/jev")
+_TOTAL_TOKENS, _SINGLE_TOKENS, _LONG_TOKENS = 64_000, 32_000, 262_000
+_MAX_DEPTH = 64
+
+_WORD = re.compile(r"[a-z_][a-z0-9_]{3,}")
+_COMMON = frozenset(
+    _WORD.findall(
+        "about after also before call check class code does done each else file files find first from have import into "
+        "line lines look make must need next none only read return same self should some step sure test tests than "
+        "that their them then there these they this true false used using value what when where which while will with"
+    )
+)
+
+
+def lexical_score(span: str, state: Json) -> float:
+    """0.95 if the span shares a rare word with the instructions or notes, else 0.005.
+
+    A word is rare if it is not everyday English and at most a third of the spans (or just one) hold it.
+    """
+    spans = state.get("spans", {})
+    wanted = _rare_words(_flatten([state.get("instructions"), state.get("notes")]), tuple(map(str, spans.values())))
+    return 0.95 if wanted & _words(span) else 0.005
+
+
+@lru_cache(maxsize=4)
+def _rare_words(task: str, spans: tuple[str, ...]) -> set[str]:
+    asked = _words(task) - _COMMON
+    holders = Counter(word for span in spans for word in _words(span) & asked)
+    return {word for word in asked if holders[word] <= max(1, len(spans) // 3)}
+
+
+def _words(text: str) -> set[str]:
+    return set(_WORD.findall(text.lower()))
+
+
+def _flatten(value: Any) -> str:
+    if isinstance(value, dict):
+        value = list(value.values())
+    return " ".join(map(_flatten, value)) if isinstance(value, list) else str(value or "")
+
+
+def asks_for_verdicts(body: Json) -> bool:
+    """Whether a Messages or Chat Completions request is a judge's call."""
+    for path in (("output_config", "format"), ("response_format", "json_schema")):
+        node: Any = body
+        for key in (*path, "schema", "properties", "verdicts"):
+            node = node.get(key) if isinstance(node, dict) else None
+        if node is not None:
+            return True
+    return False
+
+
+def verdict_reply(prompt: Prompt, scorer: Scorer, skip_answers: int) -> Reply:
+    try:
+        (text,) = prompt.texts("user")
+        state = json.loads(text)
+        spans = list(state["spans"].items())
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise ApiError("A judge's call must have one user message: a JSON object that holds `spans`.") from None
+    answered = spans[: max(0, len(spans) - skip_answers)]
+    return Reply(json.dumps({"verdicts": [{"id": name, "needed": scorer(span, state)} for name, span in answered]}))
+
+
+def system_one(body: Json, scorer: Scorer, *, long_context: bool, skip_answers: int) -> Json:
+    _check_fields(body)
+    state, questions = body["state"], body["questions"]
+    state_tokens = estimate_tokens(compact_json(state))
+    sizes = [estimate_tokens(compact_json(question)) for question in questions.values()]
+    total, single = (_LONG_TOKENS, _LONG_TOKENS) if long_context else (_TOTAL_TOKENS, _SINGLE_TOKENS)
+    if state_tokens + sum(sizes) > total or state_tokens + max(sizes) > single:
+        raise ApiError("max_tokens_exceeded", detail={"error_type": "max_tokens_exceeded"})
+    spans = state.get("spans", {}) if isinstance(state, dict) else {}
+    names = list(questions)[: max(0, len(questions) - skip_answers)]
+    # A question that names no span has no evidence either way.
+    scores = {name: scorer(spans[name], state) if name in spans else 0.5 for name in names}
+    return {
+        "model": JEV_MODELS[0] if body["model"] in ("jev-latest", "jev-preview") else body["model"],
+        "answers": {name: {"type": "noul", "noul": score} for name, score in scores.items()},
+        "usage": {"input_tokens": state_tokens + sum(sizes), "output_tokens": len(names)},
+    }
+
+
+def _check_fields(body: Json) -> None:
+    def invalid(message: str, *location: str) -> ApiError:
+        return ApiError(message, 422, detail=[{"loc": ["body", *location], "msg": message, "type": "value_error"}])
+
+    if body.get("model") not in JEV_MODELS:
+        raise invalid("Unknown model", "model")
+    if not isinstance(body.get("state"), str | dict | list):
+        raise invalid("Input should be a string, an object or an array", "state")
+    if not isinstance(body.get("questions"), dict) or not body["questions"]:
+        raise invalid("At least one question is required", "questions")
+    for name, question in body["questions"].items():
+        if not isinstance(question, dict) or question.get("type") != "noul":
+            raise invalid("The simulator answers only `noul` questions", "questions", name, "type")
+    level: list[Any] = [body]
+    for _ in range(_MAX_DEPTH):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        level = [child for child in children if isinstance(child, dict | list)]
+    if level:
+        raise ApiError(f"The body is nested more than {_MAX_DEPTH} levels deep.")

@@ -1,0 +1,19 @@
+"""Switches for behaviour that differs between accounts or that the providers leave undocumented."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(slots=True)
+class Options:
+    """May be changed while the simulator runs."""
+
+    api_keys: Collection[str] | None = None  # None accepts any credential, or none.
+    context_tokens: int | None = None  # None uses the model's own window.
+    enforce_optional_binding: bool = True  # For the Claude models on which a mismatch may be let through.
+    clear_tool_uses: Literal["apply", "reject", "ignore"] = "apply"
+    excluded_tools_count_towards_keep: bool = False
+    threads: bool = True
+    bind_reasoning: bool = False  # Encrypted reasoning is valid only after the input that produced it.
+    websocket: bool = True  # False answers the upgrade with 426.
