@@ -1,0 +1,76 @@
+"""Percentiles and 95% intervals. Seeded, so that a report is the same each time. Too little data gives None."""
+
+import math
+import random
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+Sample = TypeVar("Sample")
+RESAMPLES = 2000
+Z_95 = 1.959964
+
+
+@dataclass(frozen=True, slots=True)
+class Interval:
+    """An estimate, with bounds where there were at least two samples."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+def percentile(values: Iterable[float], percent: float) -> float | None:
+    """Interpolated between the two nearest values; `percent` runs from 0 to 100."""
+    if not 0 <= percent <= 100:
+        raise ValueError(f"a percentile lies between 0 and 100, not at {percent}")
+    ordered = sorted(values)
+    if not ordered:
+        return None
+    place = (len(ordered) - 1) * percent / 100
+    below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
+    return below + (above - below) * (place % 1)
+
+
+def bootstrap(
+    samples: Sequence[Sample],
+    statistic: Callable[[Sequence[Sample]], float | None],
+    *,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
+) -> Interval | None:
+    """A percentile bootstrap. Samples must be independent: whole conversations, or pairs of runs, never requests."""
+    value = statistic(samples) if samples else None
+    if value is None:
+        return None
+    if len(samples) < 2:
+        return Interval(value)
+    draw = random.Random(seed).choices
+    estimates = (statistic(draw(samples, k=len(samples))) for _ in range(resamples))
+    known = [estimate for estimate in estimates if estimate is not None]
+    return Interval(value, percentile(known, 2.5), percentile(known, 97.5))
+
+
+def mean_interval(values: Sequence[float], *, seed: int = 0) -> Interval | None:
+    return bootstrap(values, lambda drawn: sum(drawn) / len(drawn), seed=seed)
+
+
+def ratio_interval(pairs: Sequence[tuple[float, float]], *, seed: int = 0) -> Interval | None:
+    """The sum of the first of each pair over the sum of the second."""
+    return bootstrap(pairs, _ratio, seed=seed)
+
+
+def proportion_interval(successes: int, trials: int) -> Interval | None:
+    """Wilson's interval for independent trials. Unlike a bootstrap, it stays wide when all or none succeed."""
+    if trials <= 0:
+        return None
+    share, pull = successes / trials, Z_95**2 / trials
+    centre = (share + pull / 2) / (1 + pull)
+    reach = Z_95 * math.sqrt(share * (1 - share) / trials + pull / (4 * trials)) / (1 + pull)
+    return Interval(share, max(0.0, min(share, centre - reach)), min(1.0, max(share, centre + reach)))
+
+
+def _ratio(pairs: Sequence[tuple[float, float]]) -> float | None:
+    parts, wholes = zip(*pairs, strict=True)
+    whole = sum(wholes)
+    return sum(parts) / whole if whole else None
