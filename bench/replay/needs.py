@@ -13,7 +13,7 @@ from bench.transcripts.parts import Part, parts_of
 from bench.transcripts.recording import Recording
 
 MIN_LINE = 24
-WORD = re.compile(r"[A-Za-z_][A-Za-z0-9_]{5,}")
+WORD = re.compile(r"[A-Za-z0-9_]{6,}")
 LOOKS_LIKE_CODE = re.compile(r"[A-Za-z0-9]_+[A-Za-z0-9]|[a-z][A-Z]|[0-9]")
 LINE_PREFIX = re.compile(r"\s*(?:\d+(?:[\t→]|[:-](?!\d))|[^\s:]+:\d+:|[^\s:]+\.\w+-\d+-)?\s*[+-]?")
 ESCAPE_OR_QUOTE = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"')

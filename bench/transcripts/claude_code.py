@@ -159,7 +159,7 @@ def _unfold(leaf: _Turn) -> tuple[list[Json], list[RecordedRequest]]:
         inputs = sorted([*results, *turn.prompts], key=lambda given: given.order)
         messages += _user_message(inputs)
         if messages:
-            sent = next((given.at for given in reversed(inputs) if given.at), turn.at)
+            sent = max((given.at for given in inputs if given.at), default=turn.at)
             requests.append(RecordedRequest(len(messages), sent, turn.usage, turn.model))
         messages.append({"role": "assistant", "content": turn.blocks})
         results = turn.results

@@ -36,6 +36,7 @@ def read(records: Iterable[Json], name: str, report: Report) -> Iterator[Recordi
     rollout = _Rollout()
     for record in records:
         rollout.add(record)
+    rollout.drop_unfinished_answer()
     stretches = [stretch for stretch in (*rollout.earlier, (rollout.items, rollout.requests)) if stretch[1]]
     for number, (items, requests) in enumerate(stretches, 1):
         identity = name if len(stretches) == 1 else f"{name}#{number}"
@@ -73,6 +74,12 @@ class _Rollout:
             self._add_usage(as_object(payload.get("info")))
         elif kind == "event_msg" and payload.get("type") == "thread_rolled_back":
             self._roll_back(payload.get("num_turns"))
+
+    def drop_unfinished_answer(self) -> None:
+        """A log that stops on a call, before that answer's usage, was copied while the model was still writing."""
+        waiting = self._answering and self.items[-1]["type"].endswith("_call")
+        if waiting and len(self.requests) > 1 and self.requests[-2].usage and not self.requests[-1].usage:
+            del self.items[self.requests.pop().upto :]
 
     def _describe(self, meta: Json) -> None:
         remote = as_text(as_object(meta.get("git")).get("repository_url")) or ""
