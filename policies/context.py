@@ -1,0 +1,177 @@
+"""What is known about a conversation at the moment a new result arrives. It grows as the conversation does."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from policies.actions import REPORT, Action, describe, file_name, same_file
+from policies.conversation import Call, Result, Text
+from policies.decision import CLEARED, INDEX, JUDGE, OMISSIONS, RECALL, REPEAT, Decision
+from policies.keys import end_before_reminders
+from policies.markers import MARKER_ID
+from policies.repeats import VisibleLines
+from policies.shell import FileRead
+from policies.view import View
+
+_TEXT_CHARS = 8_000
+_RUNNING = re.compile(r'running with (session|cell) ID (\d{1,12})|"(session)_id": ?(\d{1,12})')
+_CLIENT_TEXT = ("<system-reminder>", "<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
+
+
+@dataclass(slots=True)
+class Step:
+    """A call and, in brief, what came of it."""
+
+    action: Action
+    result_chars: int | None = None
+    result_opening: str = ""
+
+
+@dataclass(slots=True)
+class CutRead:
+    """A read of a file whose gaps the agent has not seen. `gaps` holds (first, last) line numbers."""
+
+    read: FileRead
+    signature: str
+    marker_id: str
+    has_file_numbers: bool
+    gaps: list[tuple[int, int]] = field(default_factory=list)
+
+    def mark_seen(self, first: int, last: int) -> None:
+        pieces = [piece for a, b in self.gaps for piece in ((a, min(b, first - 1)), (max(a, last + 1), b))]
+        self.gaps = [(a, b) for a, b in pieces if a <= b]
+
+
+def clip(text: str, limit: int) -> str:
+    """`text`, or its start and end if it is longer than `limit`."""
+    return text if len(text) <= limit else f"{text[: limit * 2 // 3]}\n[...]\n{text[-(limit // 3) :]}"
+
+
+def human_words(event: Text) -> str:
+    """What the human typed, without what the client wraps around it."""
+    text = event.text[: end_before_reminders(event.text)].strip()
+    while text.startswith("<system-reminder>") and "</system-reminder>" in text[:200_000]:
+        text = text.partition("</system-reminder>")[2].lstrip()
+    return "" if event.role != "human" or text.startswith(_CLIENT_TEXT) else text
+
+
+class Context:
+    def __init__(self) -> None:
+        self.first_instruction = ""
+        self.instructions: deque[str] = deque(maxlen=12)
+        """The human's latest messages, oldest first."""
+        self.notes: deque[str] = deque(maxlen=8)
+        """The assistant's latest prose, oldest first."""
+        self.steps: list[Step] = []
+        self.visible = VisibleLines()
+        self.marker_ids: set[str] = set()
+        """Every id that this conversation may recall."""
+        self.judged_out: set[int] = set()
+        """Hashes of the lines that a judge left out."""
+        self.judged_signatures: set[str] = set()
+        self.indexed_moves: set[str] = set()
+        self.has_used_shell = False
+        self._steps_by_call: dict[str, Step] = {}
+        self._running: dict[str, Action] = {}
+        self._repeats: dict[str, int] = {}
+        self._cut_reads: dict[str, list[CutRead]] = {}
+        self._cut_reads_by_id: dict[str, list[CutRead]] = {}
+
+    @property
+    def weight(self) -> int:
+        """Roughly the bytes that this holds."""
+        return 50_000 + 120 * len(self.visible) + 70 * len(self.judged_out) + 2_000 * len(self.steps)
+
+    def action_of(self, result: Result) -> Action | None:
+        step = self._steps_by_call.get(result.call_id)
+        return step.action if step else None
+
+    def times_seen(self, action: Action) -> int:
+        """How many results this very call has had since a file last changed."""
+        return self._repeats.get(action.signature, 0)
+
+    def cut_reads(self, path: str) -> Iterator[CutRead]:
+        """Earlier reads of `path` that still have gaps, newest first."""
+        candidates = reversed(self._cut_reads.get(file_name(path), []))
+        return (cut for cut in candidates if cut.gaps and same_file(cut.read.path, path))
+
+    def add_text(self, event: Text) -> None:
+        if event.role == "assistant":
+            self.notes.append(clip(event.text, _TEXT_CHARS))
+            return
+        self.marker_ids.update(MARKER_ID.findall(event.text))
+        if words := clip(human_words(event), _TEXT_CHARS):
+            self.first_instruction = self.first_instruction or words
+            self.instructions.append(words)
+
+    def add_call(self, call: Call) -> None:
+        action = describe(call)
+        if origin := self._running.get(action.polls):  # More output of an earlier command is of that command's kind.
+            action = replace(
+                origin, signature=action.signature, is_one_read=False, overwrites=(), changes=(), written=""
+            )
+        if action.changes:
+            self._repeats.clear()
+            self.visible.add(action.label, action.written.split("\n"), None, set())
+        self.has_used_shell = self.has_used_shell or action.is_shell
+        self.steps.append(Step(action))
+        self._steps_by_call[call.id] = self.steps[-1]
+
+    def add_result(self, result: Result, decision: Decision, cleared: Decision | None = None) -> None:
+        """Take in a result as it was forwarded. `cleared` is its decision if it lies behind the clearing boundary."""
+        action = self.action_of(result)
+        self.marker_ids.update(one.marker_id for one in (decision, cleared) if one and one.marker_id)
+        if action is not None:
+            view = View(result, action)
+            gaps = [edit for edit in (*decision.edits, *decision.shadow) if edit.reason in OMISSIONS]
+            hidden = set(range(len(view))) if cleared else {line for edit in gaps for line in view.covered(edit)}
+            self.add_lines(result, action, view, hidden)
+            self.add_decision(action, view, decision, cleared)
+
+    def add_lines(self, result: Result, action: Action, view: View, hidden: set[int]) -> None:
+        """The half of `add_result` that later results of the same request depend on."""
+        step = self._steps_by_call[result.call_id]
+        step.result_chars = sum(map(len, result.parts))
+        step.result_opening = "\n".join(text[:120] for text in view.texts[view.content.start :][:2])
+        self._repeats[action.signature] = self.times_seen(action) + 1
+        self.visible.add(action.label, view.bodies, view.numbers, hidden)
+        for part in result.parts:
+            if action.kind == REPORT:
+                self.marker_ids.update(MARKER_ID.findall(part))
+            elif action.is_shell and (running := _RUNNING.search(part, 0, 300)):
+                self._running[" ".join(filter(None, running.groups()))] = action
+
+    def add_decision(self, action: Action, view: View, decision: Decision, cleared: Decision | None = None) -> None:
+        """The half of `add_result` that needs the frozen decision."""
+        if decision.marker_id:
+            self.marker_ids.add(decision.marker_id)
+        for edit in (*decision.edits, *decision.shadow):
+            if edit.reason == JUDGE:
+                self.judged_signatures.add(action.signature)
+                self.judged_out.update(hash(view.bodies[line]) for line in view.covered(edit))
+            elif edit.reason == INDEX:
+                self.indexed_moves.add(edit.subject)
+            elif edit.reason == RECALL:
+                for cut_read in self._cut_reads_by_id.get(edit.subject, ()):
+                    cut_read.mark_seen(edit.first, edit.last)
+        if cleared:
+            self.judged_signatures.add(action.signature)
+        for read in action.reads:
+            self._note_read(read, action, view, cleared if cleared and cleared.edits else decision)
+        for path in action.overwrites:  # It was warned once, and the old lines are gone from the file.
+            for cut_read in self.cut_reads(path):
+                cut_read.gaps = []
+
+    def _note_read(self, read: FileRead, action: Action, view: View, decision: Decision) -> None:
+        gaps = [(edit.first, edit.last) for edit in decision.omissions if edit.reason != REPEAT]
+        was_shown = len(view.content) > 1 and not any(edit.reason in (JUDGE, CLEARED) for edit in decision.edits)
+        for earlier in self.cut_reads(read.path) if was_shown else ():
+            if earlier.has_file_numbers and view.has_file_numbers:
+                earlier.mark_seen(view.numbers[view.content.start], view.numbers[-1])
+            elif earlier.signature == action.signature:
+                earlier.gaps = []
+        if gaps and decision.marker_id:
+            cut_read = CutRead(read, action.signature, decision.marker_id, view.has_file_numbers, gaps)
+            self._cut_reads.setdefault(file_name(read.path), []).append(cut_read)
+            self._cut_reads_by_id.setdefault(decision.marker_id, []).append(cut_read)

@@ -1,0 +1,98 @@
+"""Frozen decisions, and rendering them. Rendering is pure replacement: it depends on no setting and no release."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from policies.keys import cores
+
+POLICY_VERSION = 1
+"""Recorded with each decision, and raised when planning changes. Rendering never looks at it."""
+
+REPEAT, NOISE, JUDGE, CLEARED = "repeat", "noise", "judge", "cleared"
+RECALL, WARNING, INDEX = "recall", "warning", "index"
+OMISSIONS = frozenset({REPEAT, NOISE, JUDGE, CLEARED})
+
+
+class RenderError(ValueError):
+    """A decision does not fit the result that it is keyed to."""
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    """Put `text` in place of characters `start` to `end` of a result's `core`-th core (see `keys.cores`).
+
+    `first` and `last` are the line numbers that an omission hides or a recall shows. `subject` is the marker id
+    that a recall answers, or the boundary move that an index lists.
+    """
+
+    core: int
+    start: int
+    end: int
+    text: str
+    reason: str
+    first: int = 0
+    last: int = 0
+    score: float | None = None
+    subject: str = ""
+
+    @property
+    def saved(self) -> int:
+        return self.end - self.start - len(self.text)
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """How one result is forwarded, for ever. No edits means "keep"; `shadow` holds cuts that were only considered."""
+
+    key: str
+    edits: tuple[Edit, ...] = ()
+    marker_id: str | None = None
+    policy: str = ""
+    policy_version: int = POLICY_VERSION
+    judge: str | None = None
+    note: str = ""
+    shadow: tuple[Edit, ...] = ()
+
+    @property
+    def omissions(self) -> list[Edit]:
+        return [edit for edit in self.edits if edit.reason in OMISSIONS]
+
+
+Omitted = Mapping[int, str]
+"""The lines that a decision hides, by line number."""
+
+
+class Replacement(NamedTuple):
+    """An edit placed in one of a result's text parts."""
+
+    part: int
+    start: int
+    end: int
+    text: str
+
+
+def place(edits: Sequence[Edit], parts: tuple[str, ...]) -> list[Replacement]:
+    """Where each edit falls in `parts`, in order."""
+    found = cores(parts)
+    placed: list[Replacement] = []
+    reached = (0, 0)
+    for edit in edits:
+        if not 0 <= edit.core < len(found) or (edit.core, edit.start) < reached:
+            raise RenderError("its edits are out of order, or name a part that the result lacks")
+        core = found[edit.core]
+        if not 0 <= edit.start <= edit.end <= core.end - core.start:
+            raise RenderError("an edit lies outside the result's text")
+        placed.append(Replacement(core.part, core.start + edit.start, core.start + edit.end, edit.text))
+        reached = (edit.core, edit.end)
+    return placed
+
+
+def render(edits: Sequence[Edit], parts: tuple[str, ...]) -> tuple[str, ...]:
+    """The text parts as the provider sees them."""
+    pieces: list[list[str]] = [[] for _ in parts]
+    reached = [0] * len(parts)
+    for part, start, end, text in place(edits, parts):
+        pieces[part] += [parts[part][reached[part] : start], text]
+        reached[part] = end
+    return tuple("".join(pieces[index]) + text[reached[index] :] for index, text in enumerate(parts))

@@ -1,0 +1,82 @@
+"""A decision before the store has given it a marker id."""
+
+from dataclasses import dataclass, field, replace
+
+from policies.cuts import Cut
+from policies.decision import Decision, Edit, Omitted
+from policies.escapes import escape
+from policies.markers import MIN_ID_CHARS, marker
+from policies.view import View
+
+MIN_SAVING_CHARS = 60
+"""A gap breaks the reader's flow, so it has to save this much beyond its marker and its risk."""
+
+_ANY_ID = "x" * MIN_ID_CHARS
+
+
+@dataclass(slots=True)
+class Draft:
+    key: str
+    policy: str
+    note: str = ""
+    """Why the result, or the rest of it, is kept."""
+    view: View | None = None
+    cuts: list[Cut] = field(default_factory=list)
+    additions: list[Edit] = field(default_factory=list)
+    """Recalls, warnings and indexes."""
+    judge: str | None = None
+    is_file: bool = False
+    has_shell: bool = True
+    is_shadow: bool = False
+
+    @property
+    def needs_id(self) -> bool:
+        return bool(self.cuts) and not self.is_shadow
+
+    def take(self, cuts: list[Cut]) -> None:
+        """Adopt those of `cuts` that save more than their marker and their risk cost."""
+        explained: set[str] = set()
+        self.cuts = []
+        for cut in sorted(cuts, key=lambda cut: cut.start):
+            if self._edit(cut, _ANY_ID, explained).saved >= MIN_SAVING_CHARS + cut.risk:
+                self.cuts.append(cut)
+                explained.add(cut.reason)
+
+    def without_cuts(self, note: str) -> "Draft":
+        return replace(self, cuts=[], note=note)
+
+    def hidden_lines(self) -> set[int]:
+        return {line for cut in self.cuts for line in range(cut.start, cut.stop)}
+
+    def omitted(self) -> Omitted:
+        view = self.view
+        if view is None or not self.needs_id:
+            return {}
+        return {view.numbers[line]: view.texts[line] for cut in self.cuts for line in range(cut.start, cut.stop)}
+
+    def freeze(self, marker_id: str | None) -> Decision:
+        explained: set[str] = set()
+        gaps = []
+        for cut in self.cuts:
+            gaps.append(self._edit(cut, marker_id or _ANY_ID, explained))
+            explained.add(cut.reason)
+        edits = sorted([*([] if self.is_shadow else gaps), *self.additions], key=lambda e: (e.core, e.start, e.end))
+        shadow = tuple(gaps) if self.is_shadow else ()
+        return Decision(self.key, tuple(edits), marker_id, self.policy, judge=self.judge, note=self.note, shadow=shadow)
+
+    def _edit(self, cut: Cut, marker_id: str, explained: set[str]) -> Edit:
+        view = self.view
+        assert view is not None, "a draft with cuts has a view"
+        in_full = cut.reason not in explained
+        text = marker(view, cut, marker_id, in_full=in_full, is_file=self.is_file, has_shell=self.has_shell)
+        block = view.block_of(cut.start)
+        return Edit(
+            block.core,
+            view.starts[cut.start],
+            view.ends[cut.stop - 1],
+            escape(text) if block.is_escaped else text,
+            cut.reason,
+            view.numbers[cut.start],
+            view.numbers[cut.stop - 1],
+            cut.score,
+        )

@@ -1,0 +1,58 @@
+"""Tells failure from a result's text as well as its flags: most real failures carry no flag."""
+
+import re
+
+from policies.actions import OTHER, Action
+from policies.conversation import Result
+from policies.shell import LOG
+from policies.view import View
+
+_EXIT_STATUS = re.compile(
+    r'(?:Exit code:? |Process exited with code |<returncode>|"exit_code": ?|"exitCode": ?)(-?\d{1,10})\b'
+)
+_FAILURE_WORDS = ("rror", "RROR", "FAIL", "ail", "anic", "atal", "FATAL", "Traceback", "xception", "ERR!", "not ok")
+_MORE_WORDS = ("not found", "No such file", "denied", "fault", "✗", "✕", "✖", "×", "E   ", "undefined", "cannot")
+_HINT = re.compile("|".join(map(re.escape, (*_FAILURE_WORDS, *_MORE_WORDS))))
+_FAILURE = re.compile(
+    r"""
+    ^[\s\[=_*#>-]{0,80}(?:
+        Traceback\ \(most\ recent | (?:[\w.]{0,80}(?:Error|Exception))(?::|$) | (?:error|fatal|panic)(?:\[\w{1,12}\])?:
+      | Exception\ in\ thread | FAIL | not\ ok\b | npm\ (?:ERR!|error) | [✗✕✖×]\s | \(fail\) | E\ {3}
+      | Segmentation\ fault | thread\ .{1,200}\ panicked | make(?:\[\d{1,3}\])?:\ \*\*\* )
+    | \b(?:FAILED|FAILURES?|ERROR|FATAL|CRITICAL)\b
+    | (?<![\w.])[1-9]\d{0,6}\ (?:tests?\ )?(?:failed|failing|failures?|errors?)\b
+    | [:)]\ (?:fatal\ )?error(?:\ TS\d{1,6})?: | \d:\ (?:undefined:|cannot\ )
+    | :\ (?:command\ not\ found|No\ such\ file\ or\ directory|Permission\ denied)
+    | \#\#\[error\]
+    """,
+    re.VERBOSE,
+)
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,24}m")
+_SCANNED_CHARS = 2_000
+
+
+def without_colour(line: str) -> str:
+    return _COLOUR.sub("", line) if "\x1b" in line else line
+
+
+def failure_lines(view: View) -> list[int]:
+    """Lines that report a failure. In a file that is read, such as a saved log, they stay but fail nothing."""
+    return [
+        index
+        for index, body in enumerate(view.bodies)
+        if _HINT.search(body, 0, _SCANNED_CHARS) and _FAILURE.search(without_colour(body[:_SCANNED_CHARS]))
+    ]
+
+
+def exit_statuses(result: Result) -> list[int]:
+    """Every exit status that the client reported. None at all means unknown, not success."""
+    return [int(status) for part in result.parts for status in _EXIT_STATUS.findall(part)]
+
+
+def has_failed(result: Result, action: Action, reported: list[int]) -> bool:
+    """`reported` is the result's `failure_lines`."""
+    if result.flagged or any(part.startswith(("Script failed", "<tool_use_error>")) for part in result.parts):
+        return True
+    if action.is_shell and any(exit_statuses(result)):
+        return True
+    return bool(reported) and (LOG in action.kinds or action.kind in (LOG, OTHER))

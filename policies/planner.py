@@ -1,0 +1,197 @@
+"""Plans the decision for a result that has never been forwarded: rules first, then the judge's scores."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from policies.actions import OTHER, Action
+from policies.context import Context
+from policies.conversation import Result
+from policies.cuts import Cut, Tolerance
+from policies.decision import JUDGE
+from policies.draft import Draft
+from policies.failure import failure_lines, has_failed
+from policies.noise import find_noise
+from policies.notes import warn_of_rewrite
+from policies.protection import protected_lines, protection
+from policies.recall import Lookup, answer_recalls, answer_unchanged_stub
+from policies.shell import LOG, READ
+from policies.spans import Span, find_spans
+from policies.view import View
+
+_LINES_AROUND_FAILURE = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    policy: str = "sticky"
+    min_result_chars: int = 500
+    min_judged_chars: int = 1_500
+    recall_page_chars: int = 24_000
+    protect_tools: tuple[str, ...] = ()
+    protect_paths: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Circumstances:
+    """What the request as a whole allows."""
+
+    lookup: Lookup
+    may_judge: bool
+    """A judge is configured and the context has passed the gate."""
+    has_shell: bool = True
+    hold: str = ""
+    """Why nothing new may be cut, if that is so."""
+
+
+@dataclass(slots=True)
+class Survey:
+    """One new result after the rules have run. A judge scores its `spans`."""
+
+    result: Result
+    action: Action
+    view: View
+    draft: Draft
+    kept: set[int] = field(default_factory=set)
+    """Lines that no stage may cut."""
+    noise: list[Cut] = field(default_factory=list)
+    repeats: list[Cut] = field(default_factory=list)
+    may_dedupe: bool = False
+    spans: list[Span] = field(default_factory=list)
+    visible_lines: int = 0
+    """How much the context showed when `repeats` were found."""
+
+    def span_text(self, span: Span) -> str:
+        return "\n".join(self.view.texts[span.start : span.stop])
+
+
+def _lines(cuts: list[Cut]) -> set[int]:
+    return {line for cut in cuts for line in range(cut.start, cut.stop)}
+
+
+class Planner:
+    def __init__(self, rules: Rules) -> None:
+        self.rules = rules
+
+    def keep(self, key: str, note: str) -> Draft:
+        return Draft(key, self.rules.policy, note)
+
+    def survey(self, context: Context, key: str, result: Result, action: Action, given: Circumstances) -> Survey:
+        """Apply the rules, and name the spans that a judge may be asked about."""
+        rules = self.rules
+        view = View(result, action)
+        draft = Draft(
+            key,
+            rules.policy,
+            view=view,
+            is_file=READ in action.kinds,
+            has_shell=given.has_shell or context.has_used_shell,
+            is_shadow=rules.policy == "shadow",
+        )
+        survey = Survey(result, action, view, draft)
+        recalls = answer_recalls(result, action, given.lookup, rules.recall_page_chars) or answer_unchanged_stub(
+            result, action, context, given.lookup, rules.recall_page_chars
+        )
+        draft.additions = [*recalls, *warn_of_rewrite(result, action, context)]
+        draft.note = "recall" if recalls else given.hold or self._reason_to_keep(context, survey)
+        if not draft.note:
+            self._apply_rules(context, survey, given)
+        return survey
+
+    def finish(
+        self, context: Context, survey: Survey, scores: Mapping[int, float], tolerance: Tolerance | None
+    ) -> Draft:
+        """Settle a survey's cuts, given the scores of its spans by index, and add what stays visible to `context`."""
+        if survey.may_dedupe and len(context.visible) != survey.visible_lines:  # It may repeat a parallel result.
+            self._find_repeats(context, survey)
+        by_rule = [*survey.noise, *survey.repeats]
+        judged = _judged_cuts(survey, scores, tolerance, _lines(by_rule)) if scores and tolerance else []
+        survey.draft.take([*by_rule, *judged])
+        context.add_lines(survey.result, survey.action, survey.view, survey.draft.hidden_lines())
+        return survey.draft
+
+    def _reason_to_keep(self, context: Context, survey: Survey) -> str:
+        rules = self.rules
+        if rules.policy == "off":
+            return "policy off"
+        if sum(map(len, survey.result.parts)) < rules.min_result_chars:
+            return "small"
+        if context.times_seen(survey.action) >= 2 and not survey.action.polls:
+            return "second repeat"
+        return protection(survey.action, rules.protect_tools, rules.protect_paths) or ""
+
+    def _apply_rules(self, context: Context, survey: Survey, given: Circumstances) -> None:
+        view, action = survey.view, survey.action
+        reported = failure_lines(view)
+        failed = has_failed(survey.result, action, reported)
+        survey.kept = protected_lines(view, action, self.rules.protect_paths)
+        for line in reported:
+            survey.kept.update(range(line - _LINES_AROUND_FAILURE, line + _LINES_AROUND_FAILURE + 1))
+        # Without a shell, repeating the call is the way back, so a repeat shows its noise too.
+        wants_noise = not survey.draft.has_shell and context.times_seen(action) > 0
+        is_log = action.kind in (LOG, OTHER) or action.kinds - {"list"} == {LOG}
+        if self.rules.policy != "dedupe" and is_log and not wants_noise:
+            survey.noise = find_noise(view, survey.kept)
+        if failed:  # What explains a failure can stand anywhere in it, so only recognised noise goes.
+            survey.draft.note = "failed"
+            return
+        survey.may_dedupe = True
+        self._find_repeats(context, survey)
+        if self.rules.policy != "dedupe":
+            survey.draft.note = self._reason_not_to_judge(context, survey, given)
+            if not survey.draft.note:
+                survey.spans = self._spans(context, survey)
+
+    def _find_repeats(self, context: Context, survey: Survey) -> None:
+        survey.draft.take(context.visible.find(survey.view, survey.kept | _lines(survey.noise)))
+        survey.repeats, survey.draft.cuts = survey.draft.cuts, []
+        survey.visible_lines = len(context.visible)
+
+    def _reason_not_to_judge(self, context: Context, survey: Survey, given: Circumstances) -> str:
+        if not given.may_judge:
+            return "not judged"
+        if sum(map(len, survey.result.parts)) < self.rules.min_judged_chars:
+            return "too small to judge"
+        if survey.action.signature in context.judged_signatures and not survey.action.polls:
+            return "repeat of a cut call"
+        return "read of an omitted range" if _reads_omitted_range(context, survey) else ""
+
+    def _spans(self, context: Context, survey: Survey) -> list[Span]:
+        view = survey.view
+        spans = find_spans(view, survey.action, survey.kept | _lines(survey.noise) | _lines(survey.repeats))
+        if READ not in survey.action.kinds or not context.judged_out:
+            return spans
+        # A command that names no range we can compare may still be a second look at what was left out.
+        return [span for span in spans if not _was_judged_out(context, view.bodies[span.start : span.stop])]
+
+
+def _was_judged_out(context: Context, lines: list[str]) -> bool:
+    telling = [line for line in lines if len(line) >= 20]
+    return 2 * sum(hash(line) in context.judged_out for line in telling) > len(telling)
+
+
+def _reads_omitted_range(context: Context, survey: Survey) -> bool:
+    for read in survey.action.reads:
+        for earlier in context.cut_reads(read.path):
+            gaps = earlier.gaps if earlier.has_file_numbers else [(earlier.read.first or 1, earlier.read.last or 10**9)]
+            if any(first <= (read.last or last) and (read.first or first) <= last for first, last in gaps):
+                return True
+    return False
+
+
+def _judged_cuts(survey: Survey, scores: Mapping[int, float], tolerance: Tolerance, taken: set[int]) -> list[Cut]:
+    """Neighbouring spans that are each worth their risk share one marker."""
+    view = survey.view
+    risk_by_line: dict[int, tuple[float, float]] = {}
+    for index, (start, stop) in enumerate(survey.spans):
+        score = scores.get(index)
+        if score is None or not 0 <= score <= tolerance.max_probability:
+            continue
+        risk = score * tolerance.miss_cost_chars
+        if risk <= view.size(start, stop):
+            risk_by_line.update(dict.fromkeys(range(start, stop), (score, risk / (stop - start))))
+    cuts = []
+    for start, stop in view.runs(line for line in risk_by_line if line not in taken):
+        lines = [risk_by_line[line] for line in range(start, stop)]
+        score, risk = max(score for score, _ in lines), sum(risk for _, risk in lines)
+        cuts.append(Cut(start, stop, JUDGE, "judged unneeded", round(score, 6), risk))
+    return cuts

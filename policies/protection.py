@@ -1,0 +1,75 @@
+"""What no stage may cut."""
+
+import re
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+from policies.actions import REPORT, WRITE, Action, base_name
+from policies.shell import DIFF, LIST, READ, SEARCH
+from policies.view import View
+
+INSTRUCTION_FILES = (
+    *("CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md", "SKILL.md", "MEMORY.md"),
+    *(".cursorrules", ".windsurfrules", "copilot-instructions.md", "*.instructions.md", ".cursor/rules/*"),
+    *(f".claude/{folder}/*" for folder in ("agents", "commands", "plans", "plugins", "rules", "skills")),
+    *(".codex/prompts/*", ".codex/plugins/*", ".codex/skills/*", ".agents/*", "skills/*.md"),
+)
+_INSTRUCTION_HINT = re.compile(r"\.md$|rules|\.claude/|\.codex/|\.agents/")
+_MEMORY_TOOLS = "mcp__limpet__*"
+
+_LISTING = re.compile(
+    r"[ MADRCU?!]{2} \S|[MADRCU]\d{0,3}\t|## |\t(?:modified|new file|deleted|renamed|both \w{1,10}): "  # git status
+    r"|[-dl][-rwxsStT]{9}| {0,12}\d{1,12}\s{1,8}[\w./-]{1,300}$"  # ls -l, wc, du
+    r"|[*+ \t]{0,2}[\w.@~/\[][^\s(){};=,]{0,400}$"  # a bare path or branch
+    r"| \S{1,300} {1,200}\| +(?:\d|Bin)|[│├└]"  # git diff --stat, tree
+)
+_PATH_IN_LINE = re.compile(r"diff --git a/(\S{1,400})|([^\s:]{1,400}?)[:-]\d{1,9}[:-]|([^\s:]{1,400}):")
+
+
+def matches_path(path: str, globs: Iterable[str]) -> str | None:
+    """The first glob that matches all of `path` or any tail of it. `*` crosses folders, and `**/` may be none."""
+    rooted = "/" + path.replace("\\", "/").removeprefix("./").lstrip("/")
+    for glob in globs:
+        pattern = glob.replace("**/", "*").removeprefix("./").removeprefix("~/").lstrip("/")
+        if fnmatchcase(rooted, "*/" + pattern + ("*" if pattern.endswith("/") else "")):
+            return glob
+    return None
+
+
+def matches_tool(tool: str, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(name, glob.lower()) for glob in globs for name in (tool.lower(), base_name(tool)))
+
+
+def is_protected_tool(action: Action, tools: Sequence[str]) -> bool:
+    names = (action.tool, *action.inner_tools)
+    return action.kind == REPORT or any(matches_tool(name, (*tools, _MEMORY_TOOLS)) for name in names)
+
+
+def protection(action: Action, tools: Sequence[str], paths: Sequence[str]) -> str | None:
+    """Why the result of `action` must arrive whole, if it must."""
+    if is_protected_tool(action, tools):
+        return "report" if action.kind == REPORT else "protected tool"
+    if paths and any(matches_path(path, paths) for path in action.paths):
+        return "protected path"
+    if READ in action.kinds or not action.is_shell or action.inner_tools:
+        suspects = (path for path in action.paths if _INSTRUCTION_HINT.search(path))
+        if any(matches_path(path, INSTRUCTION_FILES) for path in suspects):
+            return "instructions"
+    return {LIST: "list", WRITE: "write"}.get(action.kind)
+
+
+def protected_lines(view: View, action: Action, paths: Sequence[str]) -> set[int]:
+    """Lines to keep in a result that may otherwise be cut: a listing among other output, and protected files' lines."""
+    kept: set[int] = set()
+    if LIST in action.kinds:
+        kept.update(index for index, text in enumerate(view.texts) if _LISTING.match(text))
+    if paths and action.kinds & {SEARCH, DIFF}:
+        in_protected_diff = False
+        for index, text in enumerate(view.texts):
+            named = _PATH_IN_LINE.match(text)
+            is_protected = bool(named and matches_path(named[named.lastindex or 0], paths))
+            if named and named[1]:
+                in_protected_diff = is_protected
+            if is_protected or in_protected_diff:
+                kept.add(index)
+    return kept

@@ -1,0 +1,113 @@
+"""Giving omitted lines back: for an echoed recall command, and for a client's "file unchanged" stub."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from policies.actions import Action
+from policies.context import Context
+from policies.conversation import Result
+from policies.decision import RECALL, Edit, Omitted
+from policies.escapes import escape, mask_backslashes
+from policies.keys import cores
+from policies.markers import RECALL_WORD, recall_command
+from policies.notes import append_note
+
+Lookup = Callable[[str], Omitted | None]
+"""The omitted lines behind a marker id, if this conversation may have them."""
+
+MAX_PAGES = 4
+"""In one result, however many recalls it holds."""
+
+_ECHOED = re.compile(RECALL_WORD + r'(?:[ \t][^\n\r"\\]{0,80})?')
+_RANGE = re.compile(r"(\d{1,9})(?:[-–:,](\d{1,9}))?")
+_UNCHANGED = re.compile(r"Wasted call|File (?:is )?unchanged since|File has not changed since", re.IGNORECASE)
+
+
+class _Page(NamedTuple):
+    text: str
+    first: int = 0
+    last: int = 0
+
+
+def _ranges(omitted: Omitted) -> str:
+    numbers = sorted(omitted)
+    firsts = [number for number in numbers if number - 1 not in omitted]
+    lasts = [number for number in numbers if number + 1 not in omitted]
+    listed = [f"{first}-{last}" for first, last in zip(firsts, lasts, strict=True)]
+    return ", ".join(listed[:20]) + (", ..." if len(listed) > 20 else "")
+
+
+def _page(marker_id: str, omitted: Omitted, first: int, last: int, limit: int) -> _Page:
+    """Omitted lines `first` to `last`, exactly, as far as `limit` characters allow."""
+    wanted = sorted(number for number in omitted if first <= number <= last)
+    if not wanted:
+        return _Page(f"[limpet: {marker_id} omitted no lines in {first}-{last}. It omitted {_ranges(omitted)}]")
+    lines: list[str] = []
+    size, reached = 0, first - 1
+    for number in wanted:
+        if size + len(omitted[number]) > limit and (lines or limit <= 0):
+            lines.append(f"[limpet: more follows; run: {recall_command(marker_id, number, wanted[-1])}]")
+            break
+        if number > reached + 1:
+            lines.append(f"[limpet: lines {reached + 1}-{number - 1} were not omitted; line {number} follows]")
+        lines.append(omitted[number])
+        size, reached = size + len(omitted[number]) + 1, number
+    return _Page("\n".join(lines), first, reached)
+
+
+def _answer(words: list[str], lookup: Lookup, limit: int) -> _Page:
+    wanted = _RANGE.fullmatch(words[1]) if len(words) == 2 else None
+    if not words or (len(words) > 1 and not wanted):
+        return _Page(f"[limpet: to recall, copy the command from a marker: echo {RECALL_WORD} ID FIRST-LAST]")
+    omitted = lookup(words[0])
+    if not omitted:
+        return _Page(
+            "[limpet: no marker in this conversation has that id. Copy the id from the marker, "
+            "or repeat the original call to see its output]"
+        )
+    first, last = (int(wanted[1]), int(wanted[2] or wanted[1])) if wanted else (min(omitted), max(omitted))
+    return _page(words[0], omitted, first, last, limit)
+
+
+def _echoed_lines(text: str) -> Iterator[tuple[re.Match[str], bool]]:
+    """Each whole line of `text` that is a recall, and whether it lies in a JSON string."""
+    masked = mask_backslashes(text)
+    for match in _ECHOED.finditer(text):
+        start, end = match.span()
+        if (not start or text[start - 1] == "\n") and (end == len(text) or text[end] in "\r\n"):
+            yield match, False
+        elif masked.endswith(('"', "\\n"), 0, start) and masked.startswith(('"', "\\n", "\\r"), end):
+            yield match, True
+
+
+def answer_recalls(result: Result, action: Action, lookup: Lookup, page_chars: int) -> list[Edit]:
+    """Edits that put the recalled lines in place of each echoed line."""
+    if not action.echoes_recall:
+        return []
+    edits = []
+    budget = page_chars * MAX_PAGES
+    for index, core in enumerate(cores(result.parts)):
+        for match, is_escaped in _echoed_lines(result.parts[core.part][core.start : core.end]):
+            words = match[0].split()[1:]
+            page = _answer(words, lookup, min(page_chars, budget))
+            budget -= len(page.text)
+            text = escape(page.text) if is_escaped else page.text
+            edits.append(Edit(index, *match.span(), text, RECALL, page.first, page.last, subject="".join(words[:1])))
+    return edits
+
+
+def answer_unchanged_stub(
+    result: Result, action: Action, context: Context, lookup: Lookup, page_chars: int
+) -> list[Edit]:
+    """The client told the agent to look at its earlier read, so what that read lacks is added here."""
+    if not action.reads or not any(_UNCHANGED.search(part, 0, 100) for part in result.parts):
+        return []
+    if sum(core.end - core.start for core in cores(result.parts)) > 600:
+        return []
+    for earlier in context.cut_reads(action.reads[0].path):
+        if omitted := lookup(earlier.marker_id):
+            page = _page(earlier.marker_id, omitted, earlier.gaps[0][0], earlier.gaps[-1][1], page_chars)
+            text = f"[limpet: the earlier read did not show these lines, from line {page.first}]\n{page.text}"
+            return append_note(result, text, RECALL, first=page.first, last=page.last, subject=earlier.marker_id)
+    return []

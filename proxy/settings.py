@@ -1,0 +1,106 @@
+"""Every setting. `config.example.toml` documents them, and a test holds it to this model."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+import platformdirs
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from policies.planner import Rules
+
+Policy = Literal["sticky", "dedupe", "shadow", "off", "epoch"]
+JudgeName = Literal["local", "jev", "anthropic", "openai", "none"]
+Level = Literal["careful", "balanced", "aggressive"]
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.query or parts.fragment or parts.port == 0:
+        raise ValueError("give an http or https URL with no query, such as https://api.anthropic.com")
+    if parts.username or parts.password:
+        raise ValueError("leave credentials out of the URL; the client's own are passed on")
+    return url.rstrip("/")
+
+
+def _store_url(url: str) -> str:
+    if not url.startswith(("postgresql://", "postgres://")):
+        raise ValueError("give a postgresql:// URL, or leave it unset for SQLite in the state folder")
+    return url
+
+
+Url = Annotated[str, AfterValidator(_http_url)]
+UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Count = Annotated[int, Field(ge=0)]
+Positive = Annotated[int, Field(gt=0)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+PriceName = Literal["input", "output", "cache_read", "cache_write", "cache_write_1h"]
+
+_RULES = Rules()
+
+
+class Settings(BaseModel):
+    """Built directly, it reads nothing; `proxy.config.load_settings` adds the file and the variables."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8787
+    token: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,}$")] | None = Field(None, repr=False)
+    websocket: bool = True
+    intercept: bool = False
+    intercept_port: Annotated[int, Field(ge=0, le=65535)] = 0
+    shutdown_grace_seconds: Seconds = 30.0
+
+    upstream: Url | None = None
+    anthropic_upstream: Url = "https://api.anthropic.com"
+    openai_upstream: Url = "https://api.openai.com/v1"
+    chatgpt_upstream: Url = "https://chatgpt.com/backend-api/codex"
+    ca_bundle: UserPath | None = None
+
+    state_dir: UserPath = Field(default_factory=lambda: platformdirs.user_state_path("limpet"))
+    store: Annotated[str, AfterValidator(_store_url)] | None = Field(None, repr=False)
+    store_timeout_seconds: Seconds = 5.0
+    record: UserPath | None = None
+
+    policy: Policy = "sticky"
+    level: Level = "careful"
+    gate_tokens: Count = 50_000
+    min_result_chars: Count = _RULES.min_result_chars
+    min_judged_chars: Count = _RULES.min_judged_chars
+    recall_page_chars: Positive = _RULES.recall_page_chars
+    protect_tools: tuple[str, ...] = ()
+    protect_paths: tuple[str, ...] = ()
+
+    judge: JudgeName = "local"
+    local_model: UserPath | None = None
+    judge_model: str | None = None
+    judge_base_url: Url | None = None
+    judge_key_env: Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")] | None = None
+    judge_deadline_seconds: Seconds = 2.0
+    judge_budget_bytes: Annotated[int, Field(ge=4_000)] = 240_000
+    judge_breaker_failures: Positive = 3
+    judge_breaker_seconds: Seconds = 60.0
+    judge_cache_mb: Count = 64
+
+    epoch_keep_results: Positive = 25
+    epoch_clear_tokens: Positive | None = None
+
+    archive: bool = True
+    archive_days: Positive = 30
+    archive_max_mb: Positive = 1_024
+
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["text", "json"] = "text"
+    prices: dict[str, dict[PriceName, Annotated[float, Field(ge=0, allow_inf_nan=False)]]] = {}
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(
+            self.policy,
+            self.min_result_chars,
+            self.min_judged_chars,
+            self.recall_page_chars,
+            self.protect_tools,
+            self.protect_paths,
+        )
