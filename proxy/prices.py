@@ -8,7 +8,7 @@ from typing import Any
 
 from proxy.usage import Usage
 
-PriceOverrides = Mapping[str, Mapping[str, float | None]]
+PriceOverrides = Mapping[str, Mapping[Any, float | None]]
 """{model: {input, output, cache_read, cache_write, cache_write_1h}}, in dollars per million tokens."""
 
 RATE_NAMES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")

@@ -50,5 +50,6 @@ def _requests(entries: list[Json], item_count: int, dialect: str, report: Report
         if type(upto) is int and (requests[-1].upto if requests else 1) <= upto <= item_count:
             requests.append(RecordedRequest(upto, seconds(entry.get("at")), read_usage(entry.get("usage"), dialect)))
     if len(requests) < len(entries):
-        report(f"left out {len(entries) - len(requests)} of its requests: `upto` is missing, out of order or too large")
+        lost = len(entries) - len(requests)
+        report(f"left out {lost} of its requests: `upto` must be an integer, in order, and within the conversation")
     return requests

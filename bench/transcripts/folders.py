@@ -72,7 +72,7 @@ def _read_file(path: Path, report: Report) -> list[Recording]:
     except OSError as error:
         report(f"could not be read: {error.strerror or error}")
     else:
-        report("not a Claude Code transcript, Codex rollout or corpus file" if opening else "no JSON records in it")
+        report("not a Claude Code transcript, Codex rollout or corpus file" if opening else "empty, or not valid JSON")
     return []
 
 

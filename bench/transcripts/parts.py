@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Literal
 
 from bench.transcripts.recording import Json, as_object, as_objects, as_text
@@ -17,6 +18,8 @@ class Part:
     call_id: str = ""
     tool: str = ""
     """Set on calls."""
+    arguments: Json = field(default_factory=dict, compare=False)
+    """A call's input, unless it is free text."""
 
 
 def is_from_model(item: Json) -> bool:
@@ -53,11 +56,9 @@ def _message_parts(message: Json) -> Iterator[Part]:
 
 def _call(call_id: str, tool: object, given: object) -> Part:
     if isinstance(given, str) and given.startswith("{"):
-        try:
-            return Part("call", tuple(_strings(json.loads(given))), call_id, str(tool))
-        except (ValueError, RecursionError):
-            pass
-    return Part("call", tuple(_strings(given)), call_id, str(tool))
+        with suppress(ValueError, RecursionError):
+            given = json.loads(given)
+    return Part("call", tuple(_strings(given)), call_id, str(tool), as_object(given))
 
 
 def _texts(content: object) -> tuple[str, ...]:

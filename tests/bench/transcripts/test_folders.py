@@ -90,7 +90,7 @@ def test_a_folder_yields_each_conversation_once_and_explains_the_rest(tmp_path):
     recordings, notes = read_all(tmp_path, original)
     assert [(r.id, r.inherited) for r in recordings] == [("a", 0), ("c-fork", 2), ("rollout", 0), ("agent-1", 0)]
     assert all(note.whole_file for note in notes)
-    assert [note.message[:10] for note in notes] == ["a copy of ", "no request", "no JSON re", "not a Clau"]
+    assert [note.message[:10] for note in notes] == ["a copy of ", "no request", "empty, or ", "not a Clau"]
 
 
 def test_a_missing_path_is_an_error(tmp_path):

@@ -1,0 +1,160 @@
+"""Measures one recording's forwarded requests against its needs and its recorded usage."""
+
+import json
+from collections import Counter
+from dataclasses import dataclass
+
+from bench.replay.bill import Bill
+from bench.replay.needs import Needs, ResultNeeds, atoms_of, is_line
+from bench.replay.provider import Arrival, Provider
+from bench.replay.tally import Counts, Miss, Outcome
+from bench.transcripts import Recording
+from policies.actions import describe
+from policies.conversation import Call
+from proxy.prices import cost
+from proxy.settings import Settings
+from proxy.usage import Usage
+
+FILE_READS = "file reads"
+KINDS = {
+    "read": FILE_READS,
+    "search": "searches",
+    "diff": "diffs",
+    "list": "listings",
+    "log": "command output",
+    "write": "edits",
+    "report": "reports and plans",
+    "mixed": "mixed commands",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where a result came from."""
+
+    tool: str
+    kind: str
+    label: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What the provider would have reported."""
+
+    usage: Usage | None
+    cleared_tool_uses: int
+    cleared_tokens: int
+
+
+def source_of(result: ResultNeeds) -> Source:
+    if result.call is None:
+        return Source("unknown", "other", "unknown call")
+    call = result.call
+    text = json.dumps(call.arguments) if call.arguments else "\n".join(call.texts)
+    action = describe(Call(call.call_id, call.tool, text, call.arguments))
+    with_reads = action.kind == "mixed" and "read" in action.kinds
+    return Source(call.tool, "reads in mixed commands" if with_reads else KINDS.get(action.kind, "other"), action.label)
+
+
+class Meter:
+    def __init__(self, recording: Recording, needs: Needs, sources: list[Source], arm: str, settings: Settings) -> None:
+        self.outcome = Outcome(arm, recording.id, recording.session, recording.client, recording.project)
+        self._recording, self._needs, self._sources, self._settings = recording, needs, sources, settings
+        self._provider = Provider(recording.dialect)
+        self._bill = Bill(recording, needs.results)
+        self._saved: dict[int, int] = {}  # By result: the characters that the model is not shown.
+        self._hidden: dict[int, frozenset[str]] = {}
+
+    def observe(self, number: int, forwarded: bytes, *, moved: bool = False) -> Reply:
+        """Take request `number` as it was forwarded. `moved` says that a clearing boundary was recorded to move."""
+        arrival = self._provider.receive(forwarded)
+        for place, texts in arrival.shown.items():
+            self._show(number, place, texts)
+        usage = self._bill.trimmed(number, arrival.changed_from)
+        if number >= self._recording.inherited:
+            self._check_prefix(number, arrival, moved)
+            self._charge(number, usage, self._count_needs(number))
+        cleared_chars = sum(self._saved[place] for place in arrival.cleared)
+        return Reply(usage, len(arrival.cleared), max(0, round(cleared_chars / self._bill.chars_per_token)))
+
+    def _groups(self, place: int) -> tuple[Counts, ...]:
+        source = self._sources[place]
+        return self.outcome.counts, self.outcome.by_tool[source.tool], self.outcome.by_kind[source.kind]
+
+    def _show(self, number: int, place: int, texts: tuple[str, ...]) -> None:
+        """Account for a result as if it stayed this way to the end; a later change corrects that."""
+        held = self._needs.results[place]
+        size = sum(map(len, held.result.texts))
+        saved = size - sum(map(len, texts))
+        gain = saved - self._saved.get(place, 0)
+        remaining = len(self._recording.requests) - max(number, self._recording.inherited)
+        for counts in self._groups(place):
+            counts.cut_chars += gain * remaining
+            if place not in self._saved:
+                counts.chars += size * remaining
+                counts.results += held.first_request >= self._recording.inherited
+        self._bill.save(held.first_request, gain)
+        self._saved[place] = saved
+        intact = texts == held.result.texts or not held.needs
+        self._hidden[place] = frozenset() if intact else held.needs - atoms_of(texts)
+
+    def _check_prefix(self, number: int, arrival: Arrival, moved: bool) -> None:
+        traffic = self.outcome.traffic
+        edits_signed_history = arrival.edited_from is not None and self._recording.dialect == "messages"
+        if arrival.changed_from is None:
+            return
+        if moved and not edits_signed_history:
+            traffic.moves += 1
+        else:
+            traffic.prefix_breaks += 1
+            self.outcome.problems.append(f"request {number + 1} broke the prefix at item {arrival.changed_from}")
+
+    def _count_needs(self, number: int) -> int | None:
+        """Returns the characters to recall if the request missed something."""
+        lost: dict[str, int] = {}
+        for need in sorted(self._needs.by_request[number]):
+            holders = self._needs.holders[need]
+            is_lost = all(need in self._hidden[place] for place in holders)
+            if is_lost:
+                lost[need] = holders[-1]
+            for counts in self._groups(holders[-1]):
+                if is_line(need):
+                    counts.lines += 1
+                    counts.lines_lost += is_lost
+                else:
+                    counts.identifiers += 1
+                    counts.identifiers_lost += is_lost
+        if not lost:
+            return None
+        place = Counter(lost.values()).most_common(1)[0][0]
+        self._note_miss(number, place, list(lost))
+        return max(0, min(self._saved[place], self._settings.recall_page_chars))
+
+    def _note_miss(self, number: int, place: int, lost: list[str]) -> None:
+        for counts in self._groups(place):
+            counts.missed += 1
+        source, age = self._sources[place], number - self._needs.results[place].first_request
+        examples = [need.strip()[:120] for need in sorted(lost, key=len)[:3]]
+        self.outcome.misses.append(
+            Miss(self._recording.id, number + 1, len(lost), examples, source.label, source.kind, age)
+        )
+
+    def _charge(self, number: int, usage: Usage | None, recalled_chars: int | None) -> None:
+        traffic, original = self.outcome.traffic, self._bill.original(number)
+        traffic.requests += 1
+        if original is None or usage is None:
+            return
+        recall = None if recalled_chars is None else self._bill.recall(number, usage, recalled_chars)
+        traffic.with_usage += 1
+        traffic.tokens_before += original.input or 0
+        traffic.tokens_after += (usage.input or 0) + ((recall.input or 0) if recall else 0)
+        model, prices = self._recording.requests[number].model or self._recording.model, self._settings.prices
+        before, after = cost(model, original, prices), cost(model, usage, prices)
+        extra = cost(model, recall, prices) if recall else 0.0
+        if before is None or after is None or extra is None:
+            self.outcome.unpriced_models.add(model or "unknown")
+            return
+        traffic.priced += 1
+        traffic.dollars_before += before
+        traffic.dollars_after += after
+        traffic.dollars_recalls += extra

@@ -1,0 +1,82 @@
+"""The raw counts of one recording under one arm. They add up across recordings."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from typing import Self
+
+
+@dataclass(slots=True)
+class _Summable:
+    @classmethod
+    def total(cls, many: Iterable[Self]) -> Self:
+        entries = list(many)
+        return cls(**{each.name: sum(getattr(entry, each.name) for entry in entries) for each in fields(cls)})
+
+
+@dataclass(slots=True)
+class Counts(_Summable):
+    """For a set of results. A need counts for the newest result that holds it."""
+
+    results: int = 0
+    chars: int = 0
+    """Summed over every request that carried them."""
+    cut_chars: int = 0
+    identifiers: int = 0
+    identifiers_lost: int = 0
+    lines: int = 0
+    lines_lost: int = 0
+    missed: int = 0
+    """Requests that lacked at least one need."""
+
+
+@dataclass(slots=True)
+class Traffic(_Summable):
+    """For a set of requests. Tokens cover those with recorded usage, and dollars those that also have a price."""
+
+    requests: int = 0
+    prefix_breaks: int = 0
+    moves: int = 0
+    with_usage: int = 0
+    tokens_before: int = 0
+    tokens_after: int = 0
+    priced: int = 0
+    dollars_before: float = 0
+    dollars_after: float = 0
+    dollars_recalls: float = 0
+    dollars_judge: float = 0
+    judge_calls: int = 0
+    judge_unpriced: int = 0
+    """Rounds of a remote judge whose cost is unknown."""
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    """A request whose answer used something that was no longer visible."""
+
+    recording: str
+    request: int
+    """Counted from 1."""
+    needs: int
+    examples: list[str]
+    call: str
+    kind: str
+    age: int
+    """How many requests earlier the result first went out."""
+
+
+@dataclass(slots=True)
+class Outcome:
+    arm: str
+    recording: str
+    session: str
+    client: str
+    project: str | None
+    counts: Counts = field(default_factory=Counts)
+    traffic: Traffic = field(default_factory=Traffic)
+    by_tool: dict[str, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    by_kind: dict[str, Counts] = field(default_factory=lambda: defaultdict(Counts))
+    misses: list[Miss] = field(default_factory=list)
+    unpriced_models: set[str] = field(default_factory=set)
+    problems: list[str] = field(default_factory=list)
+    """Prefix breaks, refusals and errors in the pipeline."""
