@@ -55,9 +55,11 @@ def mean_interval(values: Sequence[float], *, seed: int = 0) -> Interval | None:
     return bootstrap(values, lambda drawn: sum(drawn) / len(drawn), seed=seed)
 
 
-def ratio_interval(pairs: Sequence[tuple[float, float]], *, seed: int = 0) -> Interval | None:
+def ratio_interval(
+    pairs: Sequence[tuple[float, float]], *, resamples: int = RESAMPLES, seed: int = 0
+) -> Interval | None:
     """The sum of the first of each pair over the sum of the second."""
-    return bootstrap(pairs, _ratio, seed=seed)
+    return bootstrap(pairs, _ratio, resamples=resamples, seed=seed)
 
 
 def proportion_interval(successes: int, trials: int) -> Interval | None:

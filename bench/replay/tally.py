@@ -37,6 +37,7 @@ class Traffic(_Summable):
     requests: int = 0
     prefix_breaks: int = 0
     moves: int = 0
+    errors: int = 0
     with_usage: int = 0
     tokens_before: int = 0
     tokens_after: int = 0
@@ -48,6 +49,10 @@ class Traffic(_Summable):
     judge_calls: int = 0
     judge_unpriced: int = 0
     """Rounds of a remote judge whose cost is unknown."""
+
+    @property
+    def dollars_saved(self) -> float:
+        return self.dollars_before - self.dollars_after - self.dollars_recalls - self.dollars_judge
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,181 @@
+"""Adds outcomes up into a report: one row for each client and arm, with intervals over sessions."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeVar
+
+from bench.replay.tally import Counts, Miss, Outcome, Traffic
+from bench.stats import Interval, ratio_interval
+from bench.transcripts import Note
+from proxy.version import __version__
+
+Entry = TypeVar("Entry")
+ALL = "all"
+"""The client of the rows that cover every client."""
+WORST_MISSES = 10
+MOST_DRAWS = 200_000
+"""For one interval. A long history gets fewer resamples, so that its report does not take minutes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """The results of one tool, or of one kind. Shares run from 0 to 1, and are None when there is nothing to share."""
+
+    results: int
+    share_of_text: float | None
+    cut: float | None
+    identifiers_kept: float | None
+    lines_kept: float | None
+    missed_requests: int
+
+
+@dataclass(frozen=True, slots=True)
+class NetBill:
+    """Dollars at list prices, for the requests that have both recorded usage and a known price."""
+
+    requests: int
+    without_limpet: float
+    trimmed: float
+    recalls: float
+    judge: float | None
+    saved: float | None
+    """`without_limpet` less the other three."""
+    share_saved: Interval | None
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    client: str
+    arm: str
+    conversations: int
+    requests: int
+    cut: Interval | None
+    identifiers_kept: Interval | None
+    lines_kept: Interval | None
+    missed: Interval | None
+    missed_requests: int
+    prefix_breaks: int
+    moves: int
+    errors: int
+    judge_calls: int
+    input_tokens_saved: Interval | None
+    """Of all input, the recalls' included, cached or not."""
+    bill: NetBill | None
+    conversations_costing_more: int
+    by_kind: dict[str, Slice]
+    by_tool: dict[str, Slice]
+    worst_misses: list[Miss]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    rows: list[Row]
+    main_arm: str
+    """The arm that the summary describes in detail."""
+    problems: list[str]
+    unpriced_models: list[str]
+    notes: list[Note] = field(default_factory=list)
+    interrupted: bool = False
+
+    def row(self, client: str, arm: str | None = None) -> Row:
+        return next(row for row in self.rows if (row.client, row.arm) == (client, arm or self.main_arm))
+
+    def by_client(self) -> dict[str, list[Row]]:
+        return _grouped((row for row in self.rows if row.client != ALL), lambda row: row.client)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"evidence": "replayed", "limpet_version": __version__} | asdict(self)
+
+
+def build_report(
+    outcomes: Sequence[Outcome], main_arm: str, notes: Sequence[Note] = (), *, interrupted: bool = False
+) -> Report:
+    clients = dict(sorted(_grouped(outcomes, lambda outcome: outcome.client).items())) | {ALL: list(outcomes)}
+    rows = [
+        _row(client, arm, members)
+        for client, of_client in clients.items()
+        for arm, members in _grouped(of_client, lambda outcome: outcome.arm).items()
+    ]
+    problems = [f"{each.recording} ({each.arm}): {problem}" for each in outcomes for problem in each.problems]
+    unpriced = sorted({model for outcome in outcomes for model in outcome.unpriced_models})
+    return Report(rows, main_arm, problems, unpriced, list(notes), interrupted)
+
+
+class _Sessions:
+    """Branches and compacted stretches of one session are not independent, so intervals draw them together."""
+
+    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+        self.totals = [
+            (Counts.total(each.counts for each in group), Traffic.total(each.traffic for each in group))
+            for group in _grouped(outcomes, lambda outcome: outcome.session).values()
+        ]
+
+    def share(self, part_and_whole: Callable[[Counts, Traffic], tuple[float, float]]) -> Interval | None:
+        pairs = [pair for totals in self.totals if any(pair := part_and_whole(*totals))]
+        return ratio_interval(pairs, resamples=max(200, min(2_000, MOST_DRAWS // len(self.totals))))
+
+
+def _row(client: str, arm: str, outcomes: Sequence[Outcome]) -> Row:
+    counts, traffic = Counts.total(each.counts for each in outcomes), Traffic.total(each.traffic for each in outcomes)
+    sessions = _Sessions(outcomes)
+    misses = sorted((miss for outcome in outcomes for miss in outcome.misses), key=lambda miss: -miss.needs)
+    return Row(
+        client=client,
+        arm=arm,
+        conversations=len(outcomes),
+        requests=traffic.requests,
+        cut=sessions.share(lambda c, _: (c.cut_chars, c.chars)),
+        identifiers_kept=sessions.share(lambda c, _: (c.identifiers - c.identifiers_lost, c.identifiers)),
+        lines_kept=sessions.share(lambda c, _: (c.lines - c.lines_lost, c.lines)),
+        missed=sessions.share(lambda c, t: (c.missed, t.requests)),
+        missed_requests=counts.missed,
+        prefix_breaks=traffic.prefix_breaks,
+        moves=traffic.moves,
+        errors=traffic.errors,
+        judge_calls=traffic.judge_calls,
+        input_tokens_saved=sessions.share(lambda _, t: (t.tokens_before - t.tokens_after, t.tokens_before)),
+        bill=_bill(traffic, sessions),
+        conversations_costing_more=sum(outcome.traffic.dollars_saved < -1e-9 for outcome in outcomes),
+        by_kind=_slices([outcome.by_kind for outcome in outcomes], counts.chars),
+        by_tool=_slices([outcome.by_tool for outcome in outcomes], counts.chars),
+        worst_misses=misses[:WORST_MISSES],
+    )
+
+
+def _bill(traffic: Traffic, sessions: _Sessions) -> NetBill | None:
+    if not traffic.priced:
+        return None
+    known = traffic.priced, traffic.dollars_before, traffic.dollars_after, traffic.dollars_recalls
+    if traffic.judge_unpriced:
+        return NetBill(*known, None, None, None)
+    share = sessions.share(lambda _, t: (t.dollars_saved, t.dollars_before))
+    return NetBill(*known, traffic.dollars_judge, traffic.dollars_saved, share)
+
+
+def _slices(tables: list[dict[str, Counts]], all_chars: int) -> dict[str, Slice]:
+    """Largest first."""
+    names = sorted({name for table in tables for name in table})
+    totals = {name: Counts.total(table[name] for table in tables if name in table) for name in names}
+    return {
+        name: Slice(
+            each.results,
+            _share(each.chars, all_chars),
+            _share(each.cut_chars, each.chars),
+            _share(each.identifiers - each.identifiers_lost, each.identifiers),
+            _share(each.lines - each.lines_lost, each.lines),
+            each.missed,
+        )
+        for name, each in sorted(totals.items(), key=lambda entry: -entry[1].chars)
+    }
+
+
+def _share(part: int, whole: int) -> float | None:
+    return part / whole if whole else None
+
+
+def _grouped(entries: Iterable[Entry], key: Callable[[Entry], str]) -> dict[str, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[key(entry)].append(entry)
+    return dict(groups)

@@ -1,0 +1,127 @@
+"""What `limpet bench speed` found, and how that stands against the targets."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+MEDIAN_FACTOR, P95_FACTOR = 4, 10
+READY_SECONDS, RESIDENT_MB = 1, 100
+GROWTH_FACTOR = 2
+"""Growth counts as linear if a megabyte of the largest request takes at most this many times one of the smallest."""
+STALL_MS = 100
+"""About the least delay that a person notices."""
+HEADINGS = ("Measure", "Direct", "Bare relay", "Limpet", "Target")
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """Times run from request sent to request arrived upstream. CPU is for each request, in the proxy's process."""
+
+    requests: int
+    forwarded_mb: float
+    median_ms: float
+    p95_ms: float
+    p99_ms: float
+    slowest_ms: float
+    cpu_ms: float | None
+    resident_mb: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Scale:
+    request_mb: float
+    relay_ms: float
+    unseen_ms: float
+    """Limpet, on a history of which it has seen nothing."""
+    decided_ms: float
+    """Limpet, on that history with one more result."""
+    peak_mb: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Stall:
+    """The longest delay of a stream's event while another request brings one large result."""
+
+    result_mb: float
+    relay_ms: float
+    limpet_ms: float
+    request_ms: float
+    """How long Limpet took to forward that other request."""
+
+
+class Line(NamedTuple):
+    measure: str
+    unit: str
+    direct: float | None
+    relay: float | None
+    limpet: float | None
+    limit: float | None = None
+
+    @property
+    def is_missed(self) -> bool:
+        return self.limit is not None and self.limpet is not None and self.limpet > self.limit
+
+    def cells(self) -> tuple[str, ...]:
+        verdict = "unknown" if self.limpet is None else "MISSED" if self.is_missed else "met"
+        target = "" if self.limit is None else f"{self._amount(self.limit)}: {verdict}"
+        limpet = self._amount(self.limpet) or "unknown"
+        return self.measure, self._amount(self.direct), self._amount(self.relay), limpet, target
+
+    def _amount(self, value: float | None) -> str:
+        return "" if value is None else f"{value:,.{2 if value < 1 else 1 if value < 100 else 0}f} {self.unit}"
+
+
+@dataclass(frozen=True, slots=True)
+class SpeedReport:
+    workload: str
+    machine: str
+    conversations: int
+    routes: dict[str, Route]
+    ready_seconds: float
+    scaling: list[Scale]
+    stall: Stall
+
+    def caption(self) -> str:
+        direct = self.routes["direct"]
+        size = f"{self.conversations:,} conversations, {direct.requests:,} requests, {direct.forwarded_mb:,.0f} MB"
+        return f"Measured on loopback with {self.workload} ({size}); {self.machine}."
+
+    def lines(self) -> list[Line]:
+        direct, relay, limpet = (self.routes[name] for name in ("direct", "relay", "limpet"))
+        stall = self.stall
+        return [
+            Line("Median", "ms", direct.median_ms, relay.median_ms, limpet.median_ms, relay.median_ms * MEDIAN_FACTOR),
+            Line("p95", "ms", direct.p95_ms, relay.p95_ms, limpet.p95_ms, relay.p95_ms * P95_FACTOR),
+            Line("p99", "ms", direct.p99_ms, relay.p99_ms, limpet.p99_ms),
+            Line("Slowest", "ms", direct.slowest_ms, relay.slowest_ms, limpet.slowest_ms),
+            Line("Bytes forwarded", "MB", direct.forwarded_mb, relay.forwarded_mb, limpet.forwarded_mb),
+            Line("CPU for each request", "ms", None, relay.cpu_ms, limpet.cpu_ms),
+            Line("Resident at the end", "MB", None, relay.resident_mb, limpet.resident_mb, RESIDENT_MB),
+            Line("Time to ready", "s", None, None, self.ready_seconds, READY_SECONDS),
+            *self._scaling_lines(),
+            Line(f"One new {stall.result_mb:g} MB result", "ms", None, None, stall.request_ms),
+            Line("Stream stall meanwhile", "ms", None, stall.relay_ms, stall.limpet_ms, STALL_MS),
+        ]
+
+    def _scaling_lines(self) -> list[Line]:
+        first, last = self.scaling[0], self.scaling[-1]
+        decided, unseen, peaks = [], [], []
+        for scale in self.scaling:
+            size = f"{scale.request_mb:g} MB history"
+            room = GROWTH_FACTOR * scale.request_mb / first.request_mb if scale is last and last is not first else None
+            limits = (room * first.decided_ms, room * first.unseen_ms) if room else (None, None)
+            decided.append(Line(f"{size}, decided", "ms", None, scale.relay_ms, scale.decided_ms, limits[0]))
+            unseen.append(Line(f"{size}, unseen", "ms", None, None, scale.unseen_ms, limits[1]))
+            peaks.append(Line(f"{size}, peak memory", "MB", None, None, scale.peak_mb))
+        return [*decided, *unseen, *peaks]
+
+    def missed(self) -> list[str]:
+        return [line.measure for line in self.lines() if line.is_missed]
+
+    def as_json(self) -> dict[str, Any]:
+        limited = [line for line in self.lines() if line.limit is not None]
+        targets = [{"measure": line.measure, "limit": line.limit, "met": not line.is_missed} for line in limited]
+        return asdict(self) | {"targets": targets}
+
+    def as_markdown(self) -> str:
+        rows = [HEADINGS, ("---", *["---:"] * 4), *(line.cells() for line in self.lines())]
+        return "\n".join([self.caption(), "", *(f"| {' | '.join(row)} |" for row in rows)])

@@ -1,0 +1,52 @@
+"""`limpet bench speed`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from proxy.errors import CheckFailed, LimpetError
+
+
+def command(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH]...", help="Conversations to send, as for replay. Default: synthetic ones."),
+    ] = None,
+    largest_mb: Annotated[float, typer.Option(min=0.01, max=100, help="The largest request to try.")] = 20,
+    check: Annotated[bool, typer.Option("--check", help="Exit with status 1 if a target is missed.")] = False,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the table as Markdown.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Measure the delay, CPU and memory that Limpet adds, beside a bare relay."""
+    import asyncio
+
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from bench.speed.measure import measure_speed
+    from bench.speed.report import HEADINGS
+    from bench.speed.workload import synthetic_recordings
+    from bench.transcripts import find_files, read_recordings
+
+    if markdown and as_json:
+        raise LimpetError("give --markdown or --json, not both.")
+    recordings = read_recordings(find_files(paths)) if paths else synthetic_recordings()
+    workload = "replayed requests" if paths else "synthetic requests"
+    with Console(stderr=True).status("Starting", refresh_per_second=1) as status:
+        report = asyncio.run(
+            measure_speed(
+                recordings, workload, largest_mb=largest_mb, on_step=lambda step: status.update(f"Measuring {step}")
+            )
+        )
+    if as_json or markdown:
+        print(json.dumps(report.as_json(), indent=2) if as_json else report.as_markdown())
+    else:
+        table = Table(HEADINGS[0], *(Column(heading, justify="right") for heading in HEADINGS[1:]), box=None)
+        for line in report.lines():
+            table.add_row(*line.cells(), style="red" if line.is_missed else None)
+        note = "Times run from request sent to request arrived upstream. Other work on the machine distorts them."
+        Console(highlight=False).print(report.caption(), "", table, "", note, sep="\n")
+    if check and (missed := report.missed()):
+        raise CheckFailed(f"missed a speed target: {'; '.join(missed)}")
