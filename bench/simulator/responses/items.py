@@ -137,8 +137,10 @@ def _history(items: list[Json]) -> Iterator[Entry]:
     calls: dict[str | None, Call] = {}
     for item in items:
         kind = item["type"]
-        if kind in ("message", "agent_message"):
-            role = item.get("role", "user")
+        if kind == "agent_message":  # The simulator leaves what one agent writes to another unencrypted.
+            yield Text("user", "".join(part.get("text") or part["encrypted_content"] for part in item["content"]))
+        elif kind == "message":
+            role = item["role"]
             yield from (Text("system" if role == "developer" else role, t) for t in text_parts(item.get("content")))
         elif kind == "compaction":
             yield Text("summary", _summary(item))

@@ -1,0 +1,28 @@
+"""The real coding clients, run in isolation, and the tool calls that a scripted model needs to drive them."""
+
+from bench.clients.actions import Action, Edit, ReadFile, Search, Shell, Subagent, Write
+from bench.clients.binaries import ClientMissing, find_client
+from bench.clients.claude import ClaudeCode
+from bench.clients.codex import Codex
+from bench.clients.opencode import Opencode
+from bench.clients.runner import Client, ClientRun
+from bench.clients.toolbox import Toolbox, toolbox_for
+
+__all__ = [
+    "Action",
+    "ClaudeCode",
+    "Client",
+    "ClientMissing",
+    "ClientRun",
+    "Codex",
+    "Edit",
+    "Opencode",
+    "ReadFile",
+    "Search",
+    "Shell",
+    "Subagent",
+    "Toolbox",
+    "Write",
+    "find_client",
+    "toolbox_for",
+]
