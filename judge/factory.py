@@ -1,0 +1,72 @@
+"""Builds the judge that the configuration names."""
+
+import importlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from judge.protocol import Judge
+
+REMOTE = ("jev", "anthropic", "openai")
+_MIN_BUDGET_BYTES = 4_000
+_NO_KEY = "none"
+
+
+@dataclass(frozen=True, slots=True)
+class JudgeOptions:
+    """None means the judge's own default. With no `cache_dir`, or a `cache_mb` of 0, no verdict is cached."""
+
+    model: str | None = None
+    base_url: str | None = None
+    key_env: str | None = None
+    budget_bytes: int = 240_000
+    cache_dir: Path | None = None
+    cache_mb: int = 64
+    local_model: Path | None = None
+    ca_bundle: Path | None = None
+
+
+def make_judge(name: str, options: JudgeOptions) -> Judge | None:
+    """Imports no SDK and opens no connection. A ValueError names what is wrong and its fix."""
+    if name == "none":
+        return None
+    if name == "local":
+        from judge.local import LocalJudge
+
+        return LocalJudge(options.local_model)
+    if name not in REMOTE:
+        raise ValueError(f"there is no judge called {name!r}. Choose local, {', '.join(REMOTE)} or none.")
+    return _remote_judge(name, options)
+
+
+def _remote_judge(name: str, options: JudgeOptions) -> Judge:
+    from judge.remote.cache import VerdictCache
+    from judge.remote.rounds import RemoteJudge
+    from judge.remote.service import Access
+
+    if options.budget_bytes < _MIN_BUDGET_BYTES:
+        raise ValueError(f"judge_budget_bytes leaves no room for a span. Set it to {_MIN_BUDGET_BYTES} or more.")
+    if options.ca_bundle and not options.ca_bundle.is_file():
+        raise ValueError(f"there is no file at {options.ca_bundle}. Set ca_bundle to a file of PEM certificates.")
+    kind = importlib.import_module(f"judge.{name}").Service
+    base_url = options.base_url or kind.default_base_url
+    access = Access(base_url, options.model or kind.default_model, _key(name, options), options.ca_bundle)
+    return RemoteJudge(name, kind(access), options.budget_bytes, VerdictCache(options.cache_dir, options.cache_mb))
+
+
+def _key(name: str, options: JudgeOptions) -> str:
+    """There is no default variable: ANTHROPIC_API_KEY and its like belong to the user's coding client."""
+    if not options.key_env:
+        if urlsplit(options.base_url or "").hostname in ("localhost", "127.0.0.1", "::1"):
+            return _NO_KEY
+        raise ValueError(
+            f"the {name} judge needs a key. Put it in a variable, such as LIMPET_JUDGE_KEY, "
+            "and set judge_key_env (or LIMPET_JUDGE_KEY_ENV) to that variable's name."
+        )
+    key = os.environ.get(options.key_env, "").strip()
+    if not key:
+        raise ValueError(f"judge_key_env names {options.key_env}, which is not set. Export the {name} key in it.")
+    if not (key.isascii() and key.isprintable()) or " " in key:
+        raise ValueError(f"{options.key_env} holds a space or an unusual character. Export the {name} key alone in it.")
+    return key

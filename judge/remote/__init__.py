@@ -1,0 +1,1 @@
+"""What the judges behind a network service share."""

@@ -1,0 +1,144 @@
+"""What a remote judge is sent, within a byte budget."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from policies.context import Context, Step, clip
+from policies.planner import Survey
+
+Json = dict[str, Any]
+
+_MAX_BACKGROUND_BYTES = 32_000
+_CALL_CHARS = 400
+_FRAME_BYTES = 40
+
+
+class _Detail(NamedTuple):
+    instructions: int
+    instruction_chars: int
+    notes: int
+    note_chars: int
+    steps: int
+
+
+# Each is tried in turn until the background fits. The first and the latest instruction are in all of them.
+_DETAILS = (
+    _Detail(12, 8_000, 8, 2_000, 60),
+    _Detail(6, 4_000, 4, 1_200, 40),
+    _Detail(3, 2_000, 3, 600, 20),
+    _Detail(1, 1_000, 2, 300, 6),
+    _Detail(1, 300, 1, 150, 2),
+    _Detail(1, 60, 1, 30, 1),
+)
+
+
+class Question(NamedTuple):
+    """One span. `call` describes the call whose result holds it."""
+
+    survey: int
+    span: int
+    call: str
+    text: str
+
+    @property
+    def name(self) -> str:
+        return f"r{self.survey}s{self.span}"
+
+
+class Limits(NamedTuple):
+    """What one request to a service may hold."""
+
+    state_bytes: int
+    spans: int
+
+
+@dataclass(frozen=True, slots=True)
+class Briefing:
+    """One request's worth of questions."""
+
+    background: Json
+    questions: Sequence[Question]
+
+    def state(self) -> Json:
+        return {
+            **self.background,
+            "calls": {f"r{question.survey}": question.call for question in self.questions},
+            "spans": {question.name: question.text for question in self.questions},
+        }
+
+    def halves(self) -> tuple["Briefing", "Briefing"]:
+        middle = len(self.questions) // 2
+        return Briefing(self.background, self.questions[:middle]), Briefing(self.background, self.questions[middle:])
+
+
+def as_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _size(value: object) -> int:
+    return len(as_text(value).encode())
+
+
+def _encodable(text: str) -> str:
+    """Clients send lone surrogates, which no service takes."""
+    return text.encode(errors="replace").decode()
+
+
+def _brief(step: Step) -> str:
+    call = f"{step.action.tool} {clip(step.action.command or step.action.label, 160)}"
+    outcome = "" if step.result_chars is None else f" -> {step.result_chars} characters: {step.result_opening[:100]}"
+    return _encodable(call + outcome)
+
+
+def background_of(context: Context, budget_bytes: int) -> Json:
+    """The conversation so far, in as much detail as a quarter of the budget allows."""
+    background: Json = {}
+    for detail in _DETAILS:
+        latest = list(context.instructions)[-detail.instructions :]
+        first = [context.first_instruction] if context.first_instruction not in ("", *latest) else []
+        background = {
+            "instructions": [_encodable(clip(text, detail.instruction_chars)) for text in (*first, *latest)],
+            "notes": [_encodable(clip(text, detail.note_chars)) for text in list(context.notes)[-detail.notes :]],
+            "actions": [_brief(step) for step in context.steps[-detail.steps :]],
+        }
+        if _size(background) <= min(budget_bytes // 4, _MAX_BACKGROUND_BYTES):
+            break
+    return background
+
+
+def questions_of(surveys: Sequence[Survey]) -> Iterator[Question]:
+    for index, survey in enumerate(surveys):
+        action = survey.action
+        call = _encodable(
+            f"{action.tool} {clip(action.command or ' '.join(action.paths) or action.label, _CALL_CHARS)}"
+        )
+        for number, span in enumerate(survey.spans):
+            yield Question(index, number, call, _encodable(survey.span_text(span)))
+
+
+def pack(background: Json, questions: Iterator[Question], limits: Limits, budget_bytes: int) -> list[Briefing]:
+    """As few requests as `limits` allow, whose states total at most `budget_bytes`.
+
+    A span is sent whole or not at all, as a verdict on part of one could hide the rest. What is not sent is kept.
+    """
+    overhead = _size(background) + _FRAME_BYTES
+    parts: list[list[Question]] = []
+    room, left = 0, budget_bytes
+    for question in questions:
+        span_bytes = _size({question.name: question.text})
+        alone = span_bytes + _size({question.name: question.call})
+        if overhead + alone > min(limits.state_bytes, budget_bytes):
+            continue
+        cost = span_bytes if parts and parts[-1][-1].survey == question.survey else alone
+        starts_part = not parts or cost > room or len(parts[-1]) >= limits.spans
+        if starts_part:
+            cost, room = overhead + alone, limits.state_bytes
+        if cost > left:
+            break
+        if starts_part:
+            parts.append([])
+        parts[-1].append(question)
+        room, left = room - cost, left - cost
+    return [Briefing(background, part) for part in parts]

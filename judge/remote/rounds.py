@@ -1,0 +1,112 @@
+"""One round of judging by a remote service: brief it, ask in parallel, and believe only well-formed answers."""
+
+import asyncio
+import hashlib
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from judge.protocol import Batch, Verdicts
+from judge.remote import prompt
+from judge.remote.briefing import Briefing, as_text, background_of, pack, questions_of
+from judge.remote.cache import VerdictCache
+from judge.remote.service import Service, ServiceError
+from policies.cuts import Tolerance
+
+if TYPE_CHECKING:
+    import httpx2
+
+# A service's probabilities are not calibrated against needs, so these are chosen, not fitted.
+_TOLERANCES = {
+    "careful": Tolerance(0.05, 8_000),
+    "balanced": Tolerance(0.15, 4_000),
+    "aggressive": Tolerance(0.30, 1_500),
+}
+_MAX_HALVINGS = 2
+_ADVICE = {
+    401: "check the key in the variable that judge_key_env names",
+    403: "check that the key may use this model",
+    404: "check judge_base_url and judge_model",
+    422: "check judge_model",
+}
+
+
+def _probabilities(briefing: Briefing, scores: object) -> dict[tuple[int, int], float]:
+    given = scores if isinstance(scores, dict) else {}
+    return {
+        (question.survey, question.span): float(score)
+        for question in briefing.questions
+        if isinstance(score := given.get(question.name), int | float)
+        and not isinstance(score, bool)
+        and 0 <= score <= 1
+    }
+
+
+def _sum(total: int | None, more: object) -> int | None:
+    return total + more if total is not None and isinstance(more, int) else None
+
+
+class RemoteJudge:
+    def __init__(self, name: str, service: Service, budget_bytes: int, cache: VerdictCache) -> None:
+        self.name = name
+        self._service = service
+        self._budget_bytes = budget_bytes
+        self._cache = cache
+        self._connection: asyncio.Task[httpx2.AsyncClient] | None = None
+
+    def tolerance(self, level: str) -> Tolerance:
+        return _TOLERANCES[level]
+
+    async def start(self) -> None:
+        if self._connection is None:
+            self._connection = asyncio.create_task(asyncio.to_thread(self._service.connect))
+        await asyncio.shield(self._connection)
+
+    async def score(self, batch: Batch) -> Verdicts:
+        background = background_of(batch.context, self._budget_bytes)
+        briefings = pack(background, questions_of(batch.surveys), self._service.limits, self._budget_bytes)
+        verdicts = Verdicts(model=self._service.access.model)
+        await asyncio.gather(*(self._settle(briefing, verdicts) for briefing in briefings))
+        return verdicts
+
+    async def close(self) -> None:
+        await self._cache.close()
+        if self._connection is not None:
+            with suppress(Exception):  # A failure to connect was reported by `start` or by a round.
+                await (await self._connection).aclose()
+
+    async def _settle(self, briefing: Briefing, verdicts: Verdicts) -> None:
+        access = self._service.access
+        identity = as_text([self.name, access.base_url, access.model, prompt.VERSION, briefing.state()])
+        key = hashlib.sha256(identity.encode()).hexdigest()
+        if cached := _probabilities(briefing, await self._cache.get(key)):
+            verdicts.scores.update(cached)
+            verdicts.cached += len(cached)
+            return
+        await self._ask(briefing, verdicts, _MAX_HALVINGS)
+        scores = {question.name: verdicts.scores.get(question[:2]) for question in briefing.questions}
+        if None not in scores.values():
+            await self._cache.put(key, scores)
+
+    async def _ask(self, briefing: Briefing, verdicts: Verdicts, halvings: int) -> None:
+        try:
+            await self.start()
+            verdicts.calls += 1
+            answer = await self._service.ask(briefing.state())
+        except ServiceError as error:
+            if error.is_too_long and halvings and len(briefing.questions) > 1:  # Its tokenizer is not public.
+                await asyncio.gather(*(self._ask(half, verdicts, halvings - 1) for half in briefing.halves()))
+            else:
+                advice = "lower judge_budget_bytes" if error.is_too_long else _ADVICE.get(error.status)
+                verdicts.failure = f"{error}: {advice}" if advice else str(error)
+            return
+        except Exception as error:  # Its message may quote the request, and the service may have billed for it.
+            verdicts.failure = type(error).__name__
+            verdicts.input_tokens = verdicts.output_tokens = None
+            return
+        verdicts.model = answer.model if isinstance(answer.model, str) and answer.model else verdicts.model
+        verdicts.input_tokens = _sum(verdicts.input_tokens, answer.input_tokens)
+        verdicts.output_tokens = _sum(verdicts.output_tokens, answer.output_tokens)
+        scores = {} if answer.failure else _probabilities(briefing, answer.scores)
+        verdicts.scores.update(scores)
+        if not scores:
+            verdicts.failure = answer.failure or "the reply held no usable verdict"
