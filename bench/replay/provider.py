@@ -8,6 +8,7 @@ from bench.transcripts.parts import Part, parts_of
 from bench.transcripts.recording import Json, as_object, as_objects
 
 CLEAR_TOOL_USES = "clear_tool_uses_20250919"
+PREAMBLE = ("model", "tools", "system", "instructions")
 PLACEHOLDER = ("[This tool result was cleared to save context.]",)
 """The provider's wording is not published; only its size matters here."""
 
@@ -28,6 +29,7 @@ class Provider:
     def __init__(self, dialect: str) -> None:
         self._opening = f'"{ITEMS_KEY[dialect]}":['.encode()
         self._array = b""
+        self._preamble: list[object] | None = None
         self._items: list[Json] = []
         self._calls: list[Part] = []
         self._results: list[tuple[int, Part]] = []
@@ -42,6 +44,10 @@ class Provider:
             parts = parts_of(self._items[index])
             self._calls += [part for part in parts if part.kind == "call"]
             self._results += [(index, part) for part in parts if part.kind == "result"]
+        preamble = [envelope.get(key) for key in PREAMBLE]
+        if self._preamble not in (None, preamble):
+            edited_from = 0
+        self._preamble = preamble
         cleared = self._cleared(envelope)
         before = self._shown
         self._shown = [PLACEHOLDER if n in cleared else part.texts for n, (_, part) in enumerate(self._results)]

@@ -1,7 +1,7 @@
 """The report as a person reads it in a terminal. All text from recordings goes through `_plain`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich import box
@@ -13,6 +13,7 @@ from rich.text import Text
 from bench.replay.charts import client_name, text_plot
 from bench.replay.report import ALL, Report, Row, Slice
 from bench.stats import Interval
+from bench.transcripts import Note
 
 SHOWN = 5
 """Of each list that can be long. `--json` has more."""
@@ -47,6 +48,11 @@ def summary(report: Report) -> RenderableType:
         Text(CAVEAT, "dim"),
     ]
     return Group(*(Padding(block, (1, 0, 0, 0), expand=False) for block in blocks))
+
+
+def nothing_to_replay(notes: Sequence[Note]) -> str:
+    reasons = _noted(notes)[:SHOWN] or ["no .jsonl or .json file is there"]
+    return "\n  ".join(["found no conversation to replay.", *(_plain(reason).plain for reason in reasons)])
 
 
 def _client(report: Report, client: str, rows: list[Row]) -> Iterator[RenderableType]:
@@ -101,16 +107,18 @@ def _glossary() -> Table:
     return table
 
 
-def _left_out(report: Report) -> Iterator[str]:
+def _noted(notes: Sequence[Note]) -> list[str]:
     files = defaultdict(list)
-    for note in report.notes:
+    for note in notes:
         files[note.message].append(Path(note.path).name)
-    yield from _shortened(
-        [
-            f"{names[0]}{f' and {len(names) - 1:,} more' if len(names) > 1 else ''}: {message}"
-            for message, names in files.items()
-        ]
-    )
+    return [
+        f"{names[0]}{f' and {len(names) - 1:,} more' if len(names) > 1 else ''}: {message}"
+        for message, names in files.items()
+    ]
+
+
+def _left_out(report: Report) -> Iterator[str]:
+    yield from _shortened(_noted(report.notes))
     main = report.row(ALL)
     if unbilled := main.requests - (main.bill.requests if main.bill else 0):
         yield f"The bill leaves out {_count(unbilled, 'request')} with no recorded usage or no known price."

@@ -30,6 +30,22 @@ def find_files(paths: Iterable[Path | str]) -> list[Path]:
     return list(found.values())
 
 
+def client_folders() -> list[Path]:
+    """Where Claude Code and Codex keep this user's history."""
+    claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser()
+    codex = Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
+    usual = [claude / "projects", codex / "sessions", codex / "archived_sessions"]
+    if found := [folder for folder in usual if folder.is_dir()]:
+        return found
+    raise LimpetError(f"found no history in {usual[0]} or {usual[1]}. Give the path of a transcript or a folder.")
+
+
+def newest(files: list[Path], count: int | None) -> list[Path]:
+    """The `count` files that were written last, in the order given."""
+    chosen = set(sorted(files, key=lambda file: -file.stat().st_mtime)[:count])
+    return [file for file in files if file in chosen]
+
+
 def read_recordings(
     paths: Iterable[Path | str],
     on_note: Callable[[Note], None] = lambda note: None,

@@ -3,7 +3,8 @@
 import json
 from datetime import UTC, datetime
 
-from bench.transcripts import read_recordings
+from bench.transcripts import RecordedRequest, Recording, read_recordings
+from proxy.usage import Usage
 
 START = 1_800_000_000
 
@@ -16,6 +17,34 @@ def read_all(*paths):
     """The recordings under `paths`, and the notes about them."""
     notes = []
     return list(read_recordings(paths, notes.append)), notes
+
+
+def exchange(dialect, call_id, command, output):
+    """A shell call and its result, as wire items."""
+    arguments = json.dumps({"command": command})
+    if dialect == "messages":
+        call = {"type": "tool_use", "id": call_id, "name": "Bash", "input": {"command": command}}
+        result = {"type": "tool_result", "tool_use_id": call_id, "content": output}
+        return [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]
+    if dialect == "responses":
+        call = {"type": "function_call", "call_id": call_id, "name": "shell", "arguments": arguments}
+        return [call, {"type": "function_call_output", "call_id": call_id, "output": output}]
+    call = {"id": call_id, "type": "function", "function": {"name": "bash", "arguments": arguments}}
+    return [{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": call_id, "content": output}]
+
+
+def recording_of(steps, dialect="messages", times=None):
+    """A request before the first (command, output) step and after each. The cache is warm unless `times` has a gap."""
+    items, requests, tokens = [{"role": "user", "content": "Fix the bug."}], [], 0
+    times = times or range(START, START + len(steps) + 1)
+    for number, at in enumerate(times):
+        if number:
+            items += exchange(dialect, f"call_{number}", *steps[number - 1])
+        cached = tokens if number and at - times[number - 1] < 300 else 0
+        tokens = 60_000 + round(len(json.dumps(items)) / 2.6)
+        requests.append(RecordedRequest(len(items), at, Usage(tokens, cached, tokens - cached, 0, 10)))
+    client, model = ("claude-code", "claude-opus-5-6") if dialect == "messages" else ("codex", "gpt-5.6-sol")
+    return Recording("shop", client, dialect, model, "acme/shop", items, requests, session="shop")
 
 
 class Log:
