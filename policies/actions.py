@@ -54,6 +54,8 @@ class Action:
     """A few words that let the agent recognise the call in a marker."""
     kinds: frozenset[str] = frozenset()
     command: str = ""
+    query: str = ""
+    """What a tool other than the shell was asked to look for."""
     is_shell: bool = False
     echoes_recall: bool = False
     inner_tools: frozenset[str] = frozenset()
@@ -202,11 +204,13 @@ def describe(call: Call) -> Action:
     if name in _READ_TOOLS:
         return _read_action(call, path)
     kind = _plain_kind(name, arguments)
+    query = _text(arguments, "pattern", "query", "url")
     action = Action(
         call.name,
         kind,
         digest(call.name, call.input),
-        _label(call.name, _text(arguments, "pattern", "query", "url") or path, keep_end=True),
+        _label(call.name, query or path, keep_end=True),
+        query=query,
         kinds=frozenset() if kind == WRITE else frozenset({kind}),
         paths=tuple(value for value in arguments.values() if isinstance(value, str) and len(value) < 300),
     )

@@ -13,6 +13,7 @@ from policies.markers import MARKER_ID
 from policies.repeats import VisibleLines
 from policies.shell import FileRead
 from policies.view import View
+from policies.vocabulary import Vocabulary
 
 _TEXT_CHARS = 8_000
 _RUNNING = re.compile(r'running with (session|cell) ID (\d{1,12})|"(session)_id": ?(\d{1,12})')
@@ -65,6 +66,8 @@ class Context:
         """The assistant's latest prose, oldest first."""
         self.steps: list[Step] = []
         self.visible = VisibleLines()
+        self.known = Vocabulary()
+        """All that anyone wrote or that a forwarded result shows."""
         self.marker_ids: set[str] = set()
         """Every id that this conversation may recall."""
         self.judged_out: set[int] = set()
@@ -81,7 +84,8 @@ class Context:
     @property
     def weight(self) -> int:
         """Roughly the bytes that this holds."""
-        return 50_000 + 120 * len(self.visible) + 70 * len(self.judged_out) + 2_000 * len(self.steps)
+        entries = len(self.visible) + len(self.known) + len(self.judged_out)
+        return 50_000 + 110 * entries + 2_000 * len(self.steps)
 
     def action_of(self, result: Result) -> Action | None:
         step = self._steps_by_call.get(result.call_id)
@@ -97,6 +101,7 @@ class Context:
         return (cut for cut in candidates if cut.gaps and same_file(cut.read.path, path))
 
     def add_text(self, event: Text) -> None:
+        self.known.add([event.text])
         if event.role == "assistant":
             self.notes.append(clip(event.text, _TEXT_CHARS))
             return
@@ -111,6 +116,7 @@ class Context:
             action = replace(
                 origin, signature=action.signature, is_one_read=False, overwrites=(), changes=(), written=""
             )
+        self.known.add([action.command, action.written, *action.paths])
         if action.changes:
             self._repeats.clear()
             self.visible.add(action.label, action.written.split("\n"), None, set())
@@ -136,6 +142,7 @@ class Context:
         step.result_opening = "\n".join(text[:120] for text in view.texts[view.content.start :][:2])
         self._repeats[action.signature] = self.times_seen(action) + 1
         self.visible.add(action.label, view.bodies, view.numbers, hidden)
+        self.known.add([body for line, body in enumerate(view.bodies) if line not in hidden] if hidden else view.bodies)
         for part in result.parts:
             if action.kind == REPORT:
                 self.marker_ids.update(MARKER_ID.findall(part))

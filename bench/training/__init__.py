@@ -1,0 +1,1 @@
+"""Trains the local judge on what agents went on to use."""

@@ -1,0 +1,78 @@
+"""Takes a recording through the planner, one request at a time, with no proxy and no store."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+from bench.transcripts import Recording
+from bench.transcripts.parts import parts_of
+from bench.transcripts.recording import Json, as_objects
+from judge.protocol import Batch
+from policies.context import Context
+from policies.conversation import Call, Event, Result, Text
+from policies.cuts import Tolerance
+from policies.decision import Decision
+from policies.gate import estimate_tokens
+from policies.keys import digest
+from policies.markers import marker_ids
+from policies.planner import Circumstances, Planner, Rules, Survey
+
+Scorer = Callable[[Batch], Mapping[tuple[int, int], float]]
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    """One result and its decision. `place` counts the recording's results, as `Needs.results` does."""
+
+    place: int
+    request: int
+    survey: Survey
+    decision: Decision
+
+
+def events_of(item: Json) -> Iterator[Event]:
+    flagged = {block.get("tool_use_id") for block in as_objects(item.get("content")) if block.get("is_error")}
+    for part in parts_of(item):
+        text = "\n".join(part.texts)
+        if part.kind == "call":
+            yield Call(part.call_id, part.tool, json.dumps(part.arguments) if part.arguments else text, part.arguments)
+        elif part.kind == "result":
+            yield Result(part.call_id, part.texts, part.call_id in flagged)
+        elif part.kind == "agent":
+            yield Text("assistant", text)
+        else:
+            yield from (Text("human" if item.get("role") == "user" else "system", one) for one in part.texts)
+
+
+def walk(recording: Recording, scorer: Scorer, tolerance: Tolerance | None, gate_tokens: int) -> Iterator[Planned]:
+    """Plan every result that a request carried. The gate goes by the recorded usage."""
+    planner, context = Planner(Rules()), Context()
+    place = reached = chars = 0
+    for number, request in enumerate(recording.requests):
+        results: list[tuple[int, Result]] = []
+        for event in (event for item in recording.items[reached : request.upto] for event in events_of(item)):
+            if isinstance(event, Result):
+                results.append((place, event))
+                place += 1
+                chars += sum(map(len, event.parts))
+            elif isinstance(event, Call):
+                context.add_call(event)
+                chars += len(event.input)
+            elif isinstance(event, Text):
+                context.add_text(event)
+                chars += len(event.text)
+        reached = request.upto
+        tokens = (request.usage and request.usage.input) or estimate_tokens(chars)
+        given = Circumstances(lambda _: None, may_judge=tokens >= gate_tokens)
+        surveys = {
+            at: planner.survey(context, digest(recording.id, str(at)), result, action, given)
+            for at, result in results
+            if (action := context.action_of(result))
+        }
+        scores = scorer(Batch(context, list(surveys.values()), tokens))
+        for index, (at, survey) in enumerate(surveys.items()):
+            own = {span: scores[index, span] for span in range(len(survey.spans)) if (index, span) in scores}
+            draft = planner.finish(context, survey, own, tolerance)
+            decision = draft.freeze(marker_ids(draft.key)[0] if draft.needs_id else None)
+            context.add_decision(survey.action, survey.view, decision)
+            yield Planned(at, number, survey, decision)
