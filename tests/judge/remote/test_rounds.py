@@ -1,0 +1,190 @@
+"""The three remote judges, through their real SDKs, against the simulator."""
+
+import asyncio
+import json
+import logging
+import threading
+
+import pytest
+
+from bench.simulator import Fault, Simulator
+from judge.factory import REMOTE, JudgeOptions, make_judge
+from policies.conversation import Text
+from tests.support.batches import batch_of, module_text, span_texts
+
+BILLING = module_text(["open_ledger", "settle_invoice", *(f"report_{n}" for n in range(6))])
+MAIL = module_text(f"send_{n}" for n in range(8))
+every_judge = pytest.mark.parametrize("name", REMOTE)
+model_judges = pytest.mark.parametrize("name", ["anthropic", "openai"])
+
+
+@pytest.fixture
+async def simulator():
+    async with Simulator() as running:
+        yield running
+
+
+@pytest.fixture
+async def connect(simulator, monkeypatch):
+    monkeypatch.setenv("JUDGE_KEY", "the-judges-key")
+    judges = []
+
+    def make(name, **options):
+        url = simulator.url + ("/v1" if name == "openai" else "")
+        judges.append(make_judge(name, JudgeOptions(**{"base_url": url, "key_env": "JUDGE_KEY", **options})))
+        return judges[-1]
+
+    yield make
+    for judge in judges:
+        await judge.close()
+
+
+def state_of(received):
+    return received.json.get("state") or json.loads(received.json["messages"][-1]["content"])
+
+
+@every_judge
+async def test_every_span_of_a_request_is_scored_in_one_call(name, connect, simulator):
+    batch = batch_of(BILLING, MAIL, history=[Text("assistant", "Reading both modules.")])
+    verdicts = await connect(name).score(batch)
+
+    (call,) = simulator.judge_log
+    texts = span_texts(batch)
+    assert {index for index, _ in texts} == {0, 1}
+    assert verdicts.scores == {key: 0.95 if "settle_invoice" in text else 0.005 for key, text in texts.items()}
+    assert (verdicts.calls, verdicts.cached, verdicts.failure) == (1, 0, "")
+    assert (verdicts.input_tokens, verdicts.output_tokens) == (call.usage.input, call.usage.output)
+    state = state_of(call)
+    assert state["instructions"] == ["Fix the rounding in settle_invoice."]
+    assert state["notes"] == ["Reading both modules."]
+    assert "module_1.py" in state["calls"]["r1"]
+    assert len(state["actions"]) == 2
+
+
+@every_judge
+async def test_only_the_named_key_leaves_and_only_for_the_named_server(name, connect, simulator, monkeypatch):
+    for variable in (
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "OPENAI_API_KEY",
+        "OPENAI_ORG_ID",
+        "TYPESAFE_API_KEY",
+    ):
+        monkeypatch.setenv(variable, "planted")
+    for sdk in ("ANTHROPIC", "OPENAI", "TYPESAFE"):
+        monkeypatch.setenv(f"{sdk}_BASE_URL", f"{simulator.url}/planted")
+        monkeypatch.setenv(f"{sdk}_DEFAULT_MODEL", "planted")
+        monkeypatch.setenv(f"{sdk}_CUSTOM_HEADERS", "Authorization: planted\nX-Api-Key: planted\nX-Gateway: planted")
+    assert (await connect(name).score(batch_of(BILLING))).scores
+
+    (call,) = simulator.judge_log
+    assert "planted" not in f"{call.path} {list(call.headers.items())} {call.body}"
+    assert sum("the-judges-key" in value for value in call.headers.values()) == 1
+
+
+@every_judge
+async def test_a_redirect_is_not_followed(name, connect, simulator):
+    simulator.inject(Fault(on="judge", status=307, headers={"location": f"{simulator.url}/elsewhere"}))
+    verdicts = await connect(name).score(batch_of(BILLING))
+    assert (verdicts.scores, verdicts.failure, simulator.log) == ({}, "HTTP 307", [])
+
+
+@every_judge
+async def test_a_skipped_answer_has_no_score_and_is_asked_again(name, connect, simulator, tmp_path):
+    simulator.inject(Fault(on="judge", skip_answers=2))
+    judge, batch = connect(name, cache_dir=tmp_path), batch_of(BILLING)
+    assert list((await judge.score(batch)).scores) == list(span_texts(batch))[:-2]
+    assert list((await judge.score(batch)).scores) == list(span_texts(batch))
+
+
+@model_judges
+async def test_a_refusal_scores_nothing_and_its_usage_counts(name, connect, simulator):
+    simulator.inject(Fault(on="judge", refuse=True))
+    verdicts = await connect(name).score(batch_of(BILLING))
+    assert (verdicts.scores, verdicts.failure) == ({}, "the model refused")
+    assert verdicts.input_tokens == simulator.judge_log[0].usage.input
+
+
+@model_judges
+@pytest.mark.parametrize("score", [-0.1, 1.5, float("nan"), "0", False, None])
+async def test_what_is_not_a_probability_is_no_score(name, score, connect):
+    async with Simulator(scorer=lambda span, state: score) as odd:
+        verdicts = await connect(name, base_url=odd.url).score(batch_of(BILLING))
+    assert (verdicts.scores, verdicts.failure) == ({}, "the reply held no usable verdict")
+
+
+@every_judge
+@pytest.mark.parametrize("status", [401, 429, 500])
+async def test_an_error_is_not_retried_or_quoted(name, status, connect, simulator):
+    simulator.inject(Fault(on="judge", status=status, message="Bad key the-judges-key for settle_invoice"))
+    verdicts = await connect(name).score(batch_of(BILLING))
+    assert (verdicts.scores, verdicts.calls, len(simulator.judge_log)) == ({}, 1, 1)
+    assert verdicts.failure.startswith(f"HTTP {status}")
+    assert "the-judges-key" not in verdicts.failure
+
+
+@every_judge
+async def test_a_dropped_connection_leaves_usage_unknown(name, connect, simulator):
+    simulator.inject(Fault(on="judge", reset=True))
+    verdicts = await connect(name).score(batch_of(BILLING))
+    assert (verdicts.scores, verdicts.input_tokens) == ({}, None)
+    assert "Connection" in verdicts.failure
+
+
+@every_judge
+async def test_half_an_emoji_is_judged_and_nothing_is_logged(name, connect, caplog, tmp_path):
+    caplog.set_level(logging.DEBUG)
+    for sdk in ("anthropic", "openai", "typesafe_sdk"):
+        caplog.set_level(logging.DEBUG, sdk)
+    batch = batch_of(BILLING.replace("compute", "compute\ud83c\0"), task="Fix settle_invoice \udc00")
+    verdicts = await connect(name, cache_dir=tmp_path).score(batch)
+    assert verdicts.scores.keys() == span_texts(batch).keys()
+    assert "settle_invoice" not in caplog.text
+
+
+async def test_a_batch_beyond_the_services_limit_is_asked_in_parallel_parts(connect, simulator):
+    release = threading.Event()
+    simulator.inject(Fault(on="judge", pause=release, times=None))
+    batch = batch_of(module_text(f"step_{n}" for n in range(400)))
+    scoring = asyncio.create_task(connect("jev").score(batch))
+    while len(simulator.judge_log) < 2 and not scoring.done():
+        await asyncio.sleep(0.01)
+    release.set()
+    verdicts = await scoring
+    assert (verdicts.calls, verdicts.failure) == (2, "")
+    assert verdicts.scores.keys() == span_texts(batch).keys()
+    assert verdicts.input_tokens == sum(call.usage.input for call in simulator.judge_log)
+
+
+@every_judge
+async def test_a_part_that_the_service_finds_too_long_is_halved(name, connect, simulator):
+    simulator.inject(Fault(on="judge", status=413))
+    batch = batch_of(BILLING)
+    verdicts = await connect(name).score(batch)
+    assert (verdicts.calls, verdicts.failure) == (3, "")
+    assert verdicts.scores.keys() == span_texts(batch).keys()
+
+
+async def test_halving_ends(connect, simulator):
+    simulator.inject(Fault(on="judge", status=413, times=None))
+    verdicts = await connect("jev").score(batch_of(BILLING))
+    assert (verdicts.calls, verdicts.failure) == (7, "HTTP 413: lower judge_budget_bytes")
+
+
+async def test_verdicts_are_cached_across_restarts_for_the_same_question_only(connect, simulator, tmp_path):
+    first = await connect("jev", cache_dir=tmp_path).score(batch_of(BILLING))
+    again = await connect("jev", cache_dir=tmp_path).score(batch_of(BILLING))
+    assert (again.scores, again.calls, again.cached, again.input_tokens) == (first.scores, 0, len(first.scores), 0)
+
+    assert (await connect("jev", cache_dir=tmp_path).score(batch_of(BILLING, task="Fix open_ledger."))).calls == 1
+    assert (await connect("jev", cache_dir=tmp_path, model="jev-1.13.0").score(batch_of(BILLING))).calls == 1
+    assert not any(b"settle_invoice" in file.read_bytes() for file in tmp_path.iterdir())
+
+
+async def test_a_local_server_needs_no_key(connect):
+    assert (await connect("openai", key_env=None).score(batch_of(BILLING))).scores
+
+
+async def test_nothing_to_judge_makes_no_call(connect, simulator):
+    assert (await connect("jev").score(batch_of("short"))).calls == 0
+    assert simulator.judge_log == []
