@@ -5,6 +5,7 @@ from bench.clients.binaries import ClientMissing, find_client
 from bench.clients.claude import ClaudeCode
 from bench.clients.codex import Codex
 from bench.clients.opencode import Opencode
+from bench.clients.playbook import Playbook, Step, asks_for_summary
 from bench.clients.runner import Client, ClientRun
 from bench.clients.toolbox import Toolbox, toolbox_for
 
@@ -17,12 +18,15 @@ __all__ = [
     "Codex",
     "Edit",
     "Opencode",
+    "Playbook",
     "ReadFile",
     "Search",
     "Shell",
+    "Step",
     "Subagent",
     "Toolbox",
     "Write",
+    "asks_for_summary",
     "find_client",
     "toolbox_for",
 ]

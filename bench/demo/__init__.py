@@ -1,0 +1,1 @@
+"""A keyless conversation through the real proxy, for `limpet demo`."""

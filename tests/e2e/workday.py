@@ -1,0 +1,83 @@
+"""The demo's story, extended to a session of more than twenty tool calls, and a compaction."""
+
+from dataclasses import replace
+
+from bench.clients import Playbook, ReadFile, Search, Shell, Subagent, Write
+from bench.demo.project import CUSTOMS, QUOTE, RUN_TESTS, TESTS, write_project
+from bench.demo.story import FIX_WEIGHT, GAP, RAISE_TAX, STORY
+from bench.simulator import Reply
+
+IN_ONE_GO = "Fix billable_weight, then bring the overdue change in."
+REVIEW = "Review the ledgers, with help."
+SURVEY = "Survey the audit trail."
+BRANCH = "Try another approach on a branch."
+OVERFLOW = "Keep going until the context is full."
+CARRY_ON = "Carry on after the summary."
+
+LEDGERS = [f"ledger_{number}.py" for number in range(8)]
+TRAIL = "trail.py"
+_FULL_CONTEXT = {"messages": 980_000, "responses": 260_000}
+
+
+def write_workspace(folder):
+    write_project(folder)
+    for name in [*LEDGERS, TRAIL]:
+        stem = name.removesuffix(".py")
+        entries = (
+            f'def {stem}_entry_{n}(amount):\n    """Entrée {n} of {stem} ☂, "quoted" \\\\ here."""\n'
+            f"\t# {stem} row {n}\n    return amount * {n} + len({stem!r})\n"
+            for n in range(30)
+        )
+        (folder / name).write_text("\n\n".join(entries))
+
+
+def recall_first_gap(text, box):
+    """Runs the marker's own command."""
+    return box.reply(Shell(f"echo {GAP.search(text)[0]}"))
+
+
+def _recall_from(path):
+    return lambda prompt, box: recall_first_gap(box.results(prompt, ReadFile(path))[0].text, box)
+
+
+def _overflow(prompt, box):
+    return replace(box.reply(Shell(RUN_TESTS)), extra_input_tokens=_FULL_CONTEXT[prompt.dialect])
+
+
+def _summarize(prompt):
+    """Quotes one marker, as a real summary may."""
+    marker = next(GAP.search(r.text) for r in prompt.results if LEDGERS[2] in str(r.call.input))
+    return f"<summary>{CARRY_ON} Still to read: {marker[0] if marker else 'nothing'}</summary>"
+
+
+def _carry_on(prompt, box):
+    summary = next(text for text in prompt.texts("user", "summary") if CARRY_ON in text)
+    if GAP.search(summary) and not any("limpet:recall" in str(call.input) for call in prompt.calls):
+        return recall_first_gap(summary, box)
+    return Reply("Carried on.")
+
+
+TASKS = {
+    **STORY,
+    IN_ONE_GO: [*STORY[FIX_WEIGHT][:-1], *STORY[RAISE_TAX]],
+    REVIEW: [
+        [ReadFile(path) for path in LEDGERS[:3]],
+        [Search(r"entry_1[0-9]\(", LEDGERS[3]), Search("FUEL_SURCHARGE")],
+        [ReadFile(LEDGERS[4])],
+        [ReadFile(LEDGERS[5], (20, 120))],
+        [Subagent(SURVEY)],
+        [ReadFile(LEDGERS[6]), ReadFile(TESTS)],
+        [Write("NOTES.txt", "Reviewed.\n")],
+        [Shell("ls")],
+        Reply("Reviewed."),
+    ],
+    SURVEY: [[ReadFile(TRAIL)], [Search("entry_7", TRAIL)], Reply("Surveyed.")],
+    BRANCH: [[ReadFile(LEDGERS[7]), ReadFile(QUOTE)], _recall_from(LEDGERS[0]), Reply("Branched.")],
+    OVERFLOW: [_overflow],
+    CARRY_ON: [_carry_on] * 3,
+}
+
+
+def playbook(workspace, **settings):
+    write_workspace(workspace)
+    return Playbook(workspace, TASKS, summarize=_summarize, **settings)
