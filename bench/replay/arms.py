@@ -18,8 +18,8 @@ class Arm:
     settings: Settings
     """Where they say to keep state or records is ignored: a replay has a temporary store."""
     judge_for: Callable[[Recording], Judge | None] | None = None
-    """Chooses each recording's judge, such as a model that never saw its repository. The caller starts and closes
-    these judges. Without it, the settings name the judge."""
+    """Chooses each recording's judge, such as a model that never saw its repository. The pipeline starts and closes
+    it each time. Without this, the settings name the judge."""
     truncates: bool = False
     """Plain truncation stands in for the pipeline."""
 

@@ -43,7 +43,6 @@ class Reply:
 
     usage: Usage | None
     cleared_tool_uses: int
-    cleared_tokens: int
 
 
 def source_of(result: ResultNeeds) -> Source:
@@ -74,8 +73,7 @@ class Meter:
         if number >= self._recording.inherited:
             self._check_prefix(number, arrival, moved)
             self._charge(number, usage, self._count_needs(number))
-        cleared_chars = sum(self._saved[place] for place in arrival.cleared)
-        return Reply(usage, len(arrival.cleared), max(0, round(cleared_chars / self._bill.chars_per_token)))
+        return Reply(usage, len(arrival.cleared))
 
     def _groups(self, place: int) -> tuple[Counts, ...]:
         source = self._sources[place]

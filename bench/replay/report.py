@@ -57,8 +57,10 @@ class Row:
     missed_requests: int
     prefix_breaks: int
     moves: int
+    halts: int
     errors: int
     judge_calls: int
+    judge_failures: int
     input_tokens_saved: Interval | None
     """Of all input, the recalls' included, cached or not."""
     bill: NetBill | None
@@ -132,7 +134,9 @@ def _row(client: str, arm: str, outcomes: Sequence[Outcome]) -> Row:
         missed_requests=counts.missed,
         prefix_breaks=traffic.prefix_breaks,
         moves=traffic.moves,
+        halts=traffic.halts,
         errors=traffic.errors,
+        judge_failures=traffic.judge_failures,
         judge_calls=traffic.judge_calls,
         input_tokens_saved=sessions.share(lambda _, t: (t.tokens_before - t.tokens_after, t.tokens_before)),
         bill=_bill(traffic, sessions),

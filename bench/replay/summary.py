@@ -122,6 +122,8 @@ def _left_out(report: Report) -> Iterator[str]:
     main = report.row(ALL)
     if unbilled := main.requests - (main.bill.requests if main.bill else 0):
         yield f"The bill leaves out {_count(unbilled, 'request')} with no recorded usage or no known price."
+    if main.judge_failures:
+        yield f"The judge failed or was late in {_count(main.judge_failures, 'round')}, whose results were kept."
     if report.unpriced_models:
         yield f"No price is known for {', '.join(report.unpriced_models)}. Add it under [prices] in the configuration."
 

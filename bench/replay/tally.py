@@ -37,6 +37,8 @@ class Traffic(_Summable):
     requests: int = 0
     prefix_breaks: int = 0
     moves: int = 0
+    halts: int = 0
+    """Times that the boundary stopped for good, because the provider did not behave as expected."""
     errors: int = 0
     with_usage: int = 0
     tokens_before: int = 0
@@ -47,6 +49,7 @@ class Traffic(_Summable):
     dollars_recalls: float = 0
     dollars_judge: float = 0
     judge_calls: int = 0
+    judge_failures: int = 0
     judge_unpriced: int = 0
     """Rounds of a remote judge whose cost is unknown."""
 
@@ -85,3 +88,7 @@ class Outcome:
     unpriced_models: set[str] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
     """Prefix breaks, refusals and errors in the pipeline."""
+
+    def fail(self, problem: str) -> None:
+        self.traffic.errors += 1
+        self.problems.append(problem)

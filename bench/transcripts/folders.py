@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain, takewhile
 from pathlib import Path
 
-from bench.transcripts import claude_code, codex, corpus
+from bench.transcripts import claude_code, codex, corpus, run_directory
 from bench.transcripts.jsonl import read_records
 from bench.transcripts.recording import Json, Note, Recording, Report
 from proxy.errors import LimpetError
@@ -20,7 +20,7 @@ SIDE_FOLDERS = {"tool-results", ".git", "node_modules"}
 
 
 def find_files(paths: Iterable[Path | str]) -> list[Path]:
-    """Each named file, and the JSON files under each named folder: once each, in a stable order."""
+    """Each named file, and the JSON files under each named folder, once each. Its manifest stands for a run."""
     found: dict[Path, Path] = {}
     for path in (Path(path).expanduser() for path in paths):
         if not path.exists():
@@ -72,6 +72,9 @@ def read_recordings(
 
 def _walk(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder):
+        if run_directory.is_run(Path(parent)):
+            folders.clear()
+            files = [run_directory.MANIFEST]
         folders[:] = sorted(set(folders) - SIDE_FOLDERS)
         names = (name for name in sorted(files) if SUFFIX.search(name) and not name.endswith(".meta.json"))
         yield from (Path(parent, name) for name in names if Path(parent, name).is_file())
@@ -80,6 +83,8 @@ def _walk(folder: Path) -> Iterator[Path]:
 def _read_file(path: Path, report: Report) -> list[Recording]:
     opening: list[Json] = []
     try:
+        if path.name == run_directory.MANIFEST and run_directory.is_run(path.parent):
+            return list(run_directory.read(path.parent, report))
         records = read_records(path, report)
         for record in records:
             opening.append(record)

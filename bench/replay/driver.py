@@ -1,0 +1,103 @@
+"""Sends one recording through the real pipeline, standing in for both the transport and the provider."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bench.replay.arms import Arm
+from bench.replay.meter import Meter
+from bench.replay.provider import CLEAR_TOOL_USES
+from bench.replay.reference import truncated
+from bench.replay.tally import Outcome
+from bench.replay.wire import reply_events, request_bodies
+from bench.transcripts import Recording
+from proxy.dialects import DIALECTS, Endpoint
+from proxy.errors import Refusal
+from proxy.exchange import Exchange, Incoming
+from proxy.judging import judge_for
+from proxy.pipeline import Pipeline
+from proxy.settings import Settings
+from proxy.store import open_store
+from proxy.store.rows import JudgeRow
+
+LOCAL_DEADLINE_SECONDS = 600.0
+"""A busy machine must not change the figures."""
+
+
+class _Witness(logging.Handler):
+    """Notes what the pipeline only tells its observers or its log: the judge's cost, and errors that it survived."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(logging.ERROR)
+        self._outcome = outcome
+        self._judged = threading.Lock()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        cause = f" ({record.exc_info[0].__name__})" if record.exc_info and record.exc_info[0] else ""
+        self._outcome.fail(f"{record.msg}{cause}")
+
+    def forwarding(self, exchange: Exchange) -> None:
+        """The meter reads the forwarded bytes instead."""
+
+    def finished(self, exchange: Exchange) -> None:
+        self._outcome.traffic.halts += bool(exchange.row.notice)
+
+    def judged(self, row: JudgeRow) -> None:
+        with self._judged:
+            traffic = self._outcome.traffic
+            traffic.judge_calls += row.calls
+            traffic.judge_failures += bool(row.failure)
+            traffic.judge_unpriced += row.cost is None
+            traffic.dollars_judge += row.cost or 0
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        logger = logging.getLogger("limpet")
+        logger.addHandler(self)
+        try:
+            yield
+        finally:
+            logger.removeHandler(self)
+
+
+async def drive(recording: Recording, arm: Arm, meter: Meter, state_dir: Path) -> None:
+    if arm.truncates:
+        for number, body in enumerate(request_bodies(truncated(recording))):
+            meter.observe(number, body)
+        return
+    settings, witness = _isolated(arm.settings, state_dir), _Witness(meter.outcome)
+    judge = arm.judge_for(recording) if arm.judge_for else judge_for(settings)
+    now = next((request.at for request in recording.requests if request.at), 0.0)
+    endpoint, moves = Endpoint(DIALECTS[recording.dialect]), 0
+    with witness.listening(), open_store(settings) as store:
+        async with Pipeline(settings, store, judge, observers=[witness], clock=lambda: now) as pipeline:
+            for number, body in enumerate(request_bodies(recording)):
+                now = max(now + 0.001, recording.requests[number].at or 0)
+                try:
+                    exchange = await pipeline.prepare(Incoming(endpoint, body))
+                except Refusal as refusal:
+                    meter.outcome.fail(f"request {number + 1} was refused, which ended it: {refusal.message}")
+                    return
+                if exchange is None:  # Limpet relays a body that it cannot read.
+                    meter.observe(number, body)
+                    continue
+                _answer(exchange, meter, number, moved=len(exchange.regime.moves) > moves)
+                moves = len(exchange.regime.moves)
+                await pipeline.finish(exchange)
+
+
+def _isolated(settings: Settings, state_dir: Path) -> Settings:
+    changes: dict[str, object] = {"state_dir": state_dir, "store": None, "record": None, "archive": False}
+    if settings.judge == "local":
+        changes["judge_deadline_seconds"] = LOCAL_DEADLINE_SECONDS
+    return settings.model_copy(update=changes)
+
+
+def _answer(exchange: Exchange, meter: Meter, number: int, *, moved: bool) -> None:
+    reply, dialect = meter.observe(number, exchange.body, moved=moved), exchange.request.dialect
+    edit = {"type": CLEAR_TOOL_USES, "cleared_tool_uses": reply.cleared_tool_uses}
+    exchange.reply.status = 200
+    for event in reply_events(dialect.name, reply.usage, [edit] if reply.cleared_tool_uses else []):
+        dialect.read_event(exchange.reply, event)
