@@ -1,0 +1,73 @@
+"""`limpet serve`."""
+
+import asyncio
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from limpet.notice import first_run_notice
+from limpet.options import Config, StateDir, Store
+from proxy.config import load_settings
+from proxy.settings import JudgeName, Level, Policy, Settings
+
+PANEL = "Run"
+
+
+def _announce(settings: Settings, port: int) -> None:
+    url = f"http://{f'[{settings.host}]' if ':' in settings.host else settings.host}:{port}"
+    print(f"Limpet is listening on {url}", flush=True)
+    url += "/_limpet/token/$LIMPET_TOKEN" if settings.token else ""
+    advice = [
+        f"  Claude Code:  ANTHROPIC_BASE_URL={url} ENABLE_TOOL_SEARCH=true claude",
+        f"  Codex:        codex -c openai_base_url={url}/v1",
+        first_run_notice(settings),
+    ]
+    print(*filter(None, advice), sep="\n", file=sys.stderr, flush=True)
+
+
+def command(
+    port: Annotated[int | None, typer.Option(help="Port to listen on; 0 picks a free one. Default: 8787.")] = None,
+    host: Annotated[
+        str | None, typer.Option(help="Address to listen on. Beyond loopback it needs LIMPET_TOKEN.")
+    ] = None,
+    upstream: Annotated[
+        str | None, typer.Option(metavar="URL", help="Send every dialect here, with the path unchanged.")
+    ] = None,
+    policy: Annotated[Policy | None, typer.Option(help="What is cut from new results. Default: sticky.")] = None,
+    judge: Annotated[JudgeName | None, typer.Option(help="Who scores spans. Default: local.")] = None,
+    level: Annotated[Level | None, typer.Option(help="How much risk a cut may take. Default: careful.")] = None,
+    gate_tokens: Annotated[
+        int | None, typer.Option(metavar="N", help="Judge only once the context is this large. Default: 50000.")
+    ] = None,
+    record: Annotated[
+        Path | None, typer.Option(metavar="RUN_DIR", help="Write every body here, for `limpet bench audit`.")
+    ] = None,
+    intercept: Annotated[
+        bool, typer.Option("--intercept", help="Also act as an HTTPS_PROXY for the providers' hosts.")
+    ] = False,
+    state_dir: StateDir = None,
+    store: Store = None,
+    config: Config = None,
+) -> None:
+    """Run the proxy, for clients that you point at it yourself."""
+    from proxy.process import prepare_process
+    from proxy.server import serve
+
+    settings = load_settings(
+        config,
+        port=port,
+        host=host,
+        upstream=upstream,
+        policy=policy,
+        judge=judge,
+        level=level,
+        gate_tokens=gate_tokens,
+        record=record,
+        intercept=intercept or None,
+        state_dir=state_dir,
+        store=store,
+    )
+    prepare_process(settings)
+    asyncio.run(serve(settings, lambda port: _announce(settings, port)))

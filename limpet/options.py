@@ -1,0 +1,17 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Config = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="Read settings from this TOML file.", show_default=False)
+]
+StateDir = Annotated[
+    Path | None, typer.Option("--state-dir", metavar="DIR", help="Where decisions and the archive are kept.")
+]
+Store = Annotated[
+    str | None, typer.Option("--store", metavar="URL", help="Keep decisions in PostgreSQL instead of SQLite.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

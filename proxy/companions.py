@@ -1,0 +1,20 @@
+"""What runs beside the pipeline and watches it. The proxy forwards the same bytes with or without any of it."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from proxy.exchange import Observer
+from proxy.records import Recorder
+from proxy.settings import Settings
+from proxy.store import Store
+
+
+@asynccontextmanager
+async def companions(settings: Settings, store: Store, app: web.Application) -> AsyncIterator[list[Observer]]:
+    """Add their routes to `app`, and yield their observers."""
+    observers: list[Observer] = []
+    if settings.record:
+        observers.append(Recorder(settings.record, settings))
+    yield observers

@@ -1,0 +1,149 @@
+"""What the pipeline needs to know of a wire format. A dialect knows where things are, and nothing about policy."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+from policies.conversation import Call, Event, Result, Text
+from proxy.jsonspans import JsonPath, loads
+from proxy.usage import Usage
+
+Json = dict[str, Any]
+
+LIFETIMES = {"5m": 300, "30m": 1_800, "1h": 3_600, "12h": 43_200, "24h": 86_400}
+"""Cache lifetimes in seconds, by the name that a request gives them."""
+
+_TEXT_ROLES: dict[str, Literal["human", "assistant"]] = {"user": "human", "assistant": "assistant"}
+
+
+@dataclass(slots=True)
+class Parsed:
+    """One message or input item, or the system prompt or tools."""
+
+    canonical: object
+    """The same value without what the provider ignores when it compares prefixes."""
+    is_assistant: bool = False
+    events: list[Event] = field(default_factory=list)
+    paths: list[tuple[JsonPath, ...]] = field(default_factory=list)
+    """For each result among the events, where its text parts lie."""
+    lifetime: int = 0
+    """The longest cache lifetime that it asks for, in seconds."""
+
+    @property
+    def results(self) -> list[Result]:
+        return [event for event in self.events if isinstance(event, Result)]
+
+    def add_text(self, role: object, text: object) -> None:
+        if isinstance(text, str) and text.strip():
+            self.events.append(Text(_TEXT_ROLES.get(string(role), "system"), text))
+
+    def add_result(self, call_id: object, parts: list[tuple[JsonPath, str]], flagged: bool = False) -> None:
+        self.events.append(Result(string(call_id), tuple(text for _, text in parts), flagged))
+        self.paths.append(tuple(path for path, _ in parts))
+
+
+@dataclass(slots=True)
+class Reply:
+    """What a copy of the provider's answer showed. `status` is None if no answer came."""
+
+    status: int | None = None
+    is_complete: bool = False
+    id: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+    reported_usage: Json = field(default_factory=dict)
+    output: list[Json] = field(default_factory=list)
+    """The assistant's turn, as the items that a client would send back."""
+    transformations: list[Json] = field(default_factory=list)
+    applied_edits: list[Json] | None = None
+    error: Json | None = None
+    fragments: dict[tuple[int, str], list[str]] = field(default_factory=dict, repr=False)
+    """Streamed text that is still being put together, by block and field."""
+
+
+class Dialect(ABC):
+    name: ClassVar[str]
+    history_field: ClassVar[str] = "messages"
+    system_field: ClassVar[str | None] = None
+
+    @abstractmethod
+    def parse(self, item: object) -> Parsed:
+        """Any JSON value is accepted; what has an unknown shape yields no events."""
+
+    def parse_system(self, system: object) -> Parsed:
+        parsed = Parsed(system)
+        parsed.add_text("system", system)
+        return parsed
+
+    def parse_tools(self, tools: object) -> Parsed:
+        return Parsed(sorted(map(canonical_json, objects(tools))))
+
+    def continues(self, fields: Mapping[str, Any]) -> str | None:
+        """The id of the history that the provider holds, if the request carries only what follows it."""
+        return None
+
+    def is_held(self, fields: Mapping[str, Any]) -> bool:
+        """Whether the provider may keep this request, for a later one to continue."""
+        return False
+
+    def lifetime(self, fields: Mapping[str, Any]) -> int:
+        asked = member(fields, "prompt_cache_options", "ttl") or fields.get("prompt_cache_retention")
+        return LIFETIMES.get(string(asked), 0)
+
+    @abstractmethod
+    def read_event(self, reply: Reply, event: Json) -> None:
+        """Take in one event of a stream."""
+
+    @abstractmethod
+    def read_whole(self, reply: Reply, body: Json) -> None:
+        """Take in a reply that was not streamed."""
+
+    def is_binding_error(self, error: Json) -> bool:
+        """Whether the provider refused reasoning because the history before it had changed."""
+        return error.get("code") == "invalid_encrypted_content"
+
+    def error_body(self, status: int, message: str, code: str | None = None) -> Json:
+        kind = "server_error" if status >= 500 else "invalid_request_error"
+        return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+def string(value: object) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def member(value: object, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def objects(value: object) -> list[Json]:
+    return [element for element in value if isinstance(element, dict)] if isinstance(value, list) else []
+
+
+def without(value: Json, *keys: str) -> Json:
+    return {key: child for key, child in value.items() if key not in keys}
+
+
+def canonical_json(value: object) -> str:
+    return json.dumps(value, sort_keys=True, ensure_ascii=False, check_circular=False)
+
+
+def text_parts(value: object, path: JsonPath, *kinds: str) -> Iterator[tuple[JsonPath, str]]:
+    """The text in `value`, which is a string or a list of typed parts."""
+    if isinstance(value, str):
+        yield path, value
+    elif isinstance(value, list):
+        for index, part in enumerate(value):
+            if member(part, "type") in kinds and isinstance(part.get("text"), str):
+                yield (*path, index, "text"), part["text"]
+
+
+def call_of(call_id: object, name: object, given: object) -> Call:
+    """A call whose input is an object, an object's JSON, or free text."""
+    arguments = loads(given) if isinstance(given, str) and given.lstrip().startswith("{") else given
+    if isinstance(arguments, dict):
+        return Call(string(call_id), string(name), canonical_json(arguments), arguments)
+    return Call(string(call_id), string(name), string(given))

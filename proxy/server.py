@@ -1,0 +1,158 @@
+"""The proxy as a server: access checks, health, and the choice of transport."""
+
+import asyncio
+import json
+import os
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from logging import INFO
+
+from aiohttp import web
+
+from policies.keys import digest
+from proxy.companions import companions
+from proxy.dialects import MESSAGES, RESPONSES, Endpoint, endpoint_of
+from proxy.errors import LimpetError, Refusal
+from proxy.judging import judge_for
+from proxy.logs import log
+from proxy.pipeline import Pipeline
+from proxy.settings import Settings
+from proxy.store import open_store
+from proxy.transports.access import TOKEN_HEADER, check_binding, check_caller, has_token
+from proxy.transports.http import HttpRelay
+from proxy.transports.routing import is_anthropic, parse_target, upstream_url
+from proxy.transports.upstream import Upstream, network_environment
+from proxy.transports.websocket import WebSocketRelay
+from proxy.version import __version__
+
+Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+
+
+def fingerprint(settings: Settings) -> str:
+    """Equal for two proxies that would treat every request alike, whichever ports they listen on."""
+    chosen = settings.model_dump(mode="json", exclude={"port", "intercept_port"})
+    judge_key = os.environ.get(settings.judge_key_env or "", "")
+    return digest(__version__, json.dumps([chosen, network_environment()], sort_keys=True), judge_key)
+
+
+def _refusal(request: web.Request, refusal: Refusal) -> web.Response:
+    """In the shape of the provider that the client thinks it is talking to."""
+    path = parse_target(request.raw_path).path
+    endpoint = endpoint_of(path)
+    dialect = endpoint.dialect if endpoint else MESSAGES if is_anthropic(path, request.headers) else RESPONSES
+    headers = {"x-should-retry": str(refusal.retry).lower()} | ({"retry-after": "1"} if refusal.retry else {})
+    return web.json_response(
+        dialect.error_body(refusal.status, refusal.message), status=refusal.status, headers=headers
+    )
+
+
+class _Front:
+    def __init__(self, settings: Settings, pipeline: Pipeline, upstream: Upstream) -> None:
+        self._settings = settings
+        self._http = HttpRelay(pipeline, upstream)
+        self.websockets = WebSocketRelay(pipeline, upstream)
+        self.health: dict[str, object] = {
+            "version": __version__,
+            "pid": os.getpid(),
+            "fingerprint": fingerprint(settings),
+            "intercept_port": None,
+            "intercept_ca": None,
+        }
+
+    @web.middleware
+    async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            check_caller(self._settings, request.headers)
+            return await handler(request)
+        except Refusal as refusal:
+            return _refusal(request, refusal)
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        if not request.raw_path.startswith("/"):
+            raise Refusal(403, "Limpet: this port is a base URL, not an HTTP proxy. For that, see --intercept.")
+        target = parse_target(request.raw_path)
+        is_allowed = has_token(self._settings, target.token, request.headers.get(TOKEN_HEADER))
+        if target.path.partition("?")[0] == "/healthz":
+            return web.json_response({"status": "ok", "service": "limpet"} | (self.health if is_allowed else {}))
+        if not is_allowed:
+            raise Refusal(
+                401, f"Limpet: send its token as {TOKEN_HEADER}, or start the path with /_limpet/token/TOKEN."
+            )
+        if target.path.startswith("/_limpet"):
+            raise Refusal(404, "Limpet: there is no such page.")
+        url, endpoint = upstream_url(self._settings, target, request.headers), endpoint_of(target.path)
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            is_read = endpoint == Endpoint(RESPONSES)
+            return await self.websockets.handle(request, url, endpoint if is_read else None, target.run)
+        return await self._http.handle(request, url, endpoint, target.run)
+
+
+async def _listen(runner: web.AppRunner, settings: Settings) -> int:
+    try:
+        await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+        raise LimpetError(
+            f"cannot listen on {settings.host}:{settings.port}: {cause}. Choose another with --port or --host."
+        ) from error
+    return int(runner.addresses[0][1])
+
+
+def _stop_on_signals(stack: AsyncExitStack) -> asyncio.Event:
+    """The first signal lets open streams end. A second is not caught, and ends the process at once."""
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+    def on_signal() -> None:
+        stop.set()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.remove_signal_handler(number)
+            signal.signal(number, signal.SIG_DFL)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        loop.add_signal_handler(number, on_signal)
+        stack.callback(loop.remove_signal_handler, number)
+    return stop
+
+
+async def serve(
+    settings: Settings,
+    on_ready: Callable[[int], object] = lambda port: None,
+    stop: asyncio.Event | None = None,
+    make_pipeline: Callable[..., Pipeline] = Pipeline,
+) -> None:
+    """Run until `stop` is set, or without one until SIGINT or SIGTERM. `make_pipeline` is called like `Pipeline`."""
+    check_binding(settings)
+    judge = judge_for(settings)
+    async with AsyncExitStack() as stack:
+        stop = stop or _stop_on_signals(stack)
+        store = stack.enter_context(open_store(settings))
+        app = web.Application()
+        observers = await stack.enter_async_context(companions(settings, store, app))
+        pipeline = await stack.enter_async_context(make_pipeline(settings, store, judge, observers=observers))
+        upstream = Upstream(settings)
+        stack.push_async_callback(upstream.close)
+        front = _Front(settings, pipeline, upstream)
+        app.middlewares.append(front.guard)
+        app.router.add_route("*", "/{path:(?s:.*)}", front.handle)
+        app.on_shutdown.append(lambda _: front.websockets.end_idle())
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            handler_cancellation=True,
+            auto_decompress=False,
+            max_field_size=65_536,
+            read_bufsize=1 << 20,
+            shutdown_timeout=settings.shutdown_grace_seconds / 2,  # The library waits this long twice.
+        )
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        port = await _listen(runner, settings)
+        if settings.intercept:
+            from proxy.transports.intercept import intercepting
+
+            interceptor = await stack.enter_async_context(intercepting(settings, port))
+            front.health |= {"intercept_port": interceptor.port, "intercept_ca": str(interceptor.ca_path)}
+        log(INFO, "listening", host=settings.host, port=port, policy=settings.policy, judge=judge and judge.name)
+        on_ready(port)
+        await stop.wait()

@@ -1,0 +1,41 @@
+"""Turns decisions into changes to a body's bytes. Kept text keeps the escapes that the client chose."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from policies.decision import Decision, Replacement, place
+from proxy.jsonspans import JsonPath, Splice, locate, raw_offsets
+from proxy.reader import Request
+
+_KEEP = Decision("")
+
+
+def splices_for(request: Request, decisions: Mapping[str, Decision]) -> Iterator[Splice]:
+    """The changes, in order, that `decisions` (by result key) make to the request's own items."""
+    for index, (offset, _) in enumerate(request.spans, request.own_from):
+        item = request.items[index]
+        if not item.slots:
+            continue
+        wanted = [decisions.get(slot.key, _KEEP) for slot in item.slots]
+        if not any(decision.edits for decision in wanted):
+            continue
+        rendered = item.rendered
+        if rendered is None or rendered[0] != wanted:
+            rendered = item.rendered = (wanted, _render(request, index, wanted))
+        for start, end, text in rendered[1]:
+            yield Splice(offset + start, offset + end, text)
+
+
+def _render(request: Request, index: int, decisions: list[Decision]) -> list[Splice]:
+    parsed, raw = request.parse(index), request.raw_item(index)
+    by_string: dict[JsonPath, list[Replacement]] = defaultdict(list)
+    for result, paths, decision in zip(parsed.results, parsed.paths, decisions, strict=True):
+        for replacement in place(decision.edits, result.parts):
+            by_string[paths[replacement.part]].append(replacement)
+    splices = []
+    for path, (start, end) in sorted(locate(raw, 0, by_string).items(), key=lambda found: found[1]):
+        offsets = iter(raw_offsets(raw[start:end], [at for one in by_string[path] for at in (one.start, one.end)]))
+        for replacement in by_string[path]:
+            splices.append(Splice(start + next(offsets), start + next(offsets), json.dumps(replacement.text)[1:-1]))
+    return splices

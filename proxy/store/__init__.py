@@ -1,0 +1,54 @@
+"""The store: frozen decisions, and the ledger of requests beside them."""
+
+from typing import Self
+
+from proxy.settings import Settings
+from proxy.store.database import Database, StoreBusy, StoreError
+from proxy.store.decisions import Decisions
+from proxy.store.ledger import Ledger
+from proxy.store.sqlite import Sqlite
+from proxy.store.upkeep import Upkeep
+
+__all__ = ["STORE_FILE", "Store", "StoreBusy", "StoreError", "open_store"]
+
+STORE_FILE = "decisions.sqlite3"
+
+
+class Store:
+    """Safe to share between threads. Every method blocks."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.decisions = Decisions(database)
+        self.ledger = Ledger(database)
+        self.upkeep = Upkeep(database)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _connect(settings: Settings) -> Database:
+    if settings.store is None:
+        return Sqlite(settings.state_dir / STORE_FILE, settings.store_timeout_seconds)
+    try:
+        from proxy.store.postgres import Postgres
+    except ImportError as error:
+        raise StoreError("a PostgreSQL store needs psycopg. Install Limpet with its `postgres` extra.") from error
+    return Postgres(settings.store, settings.store_timeout_seconds)
+
+
+def open_store(settings: Settings) -> Store:
+    """Creates a missing store and upgrades an older one. A damaged or newer one is a `StoreError`, left as it is."""
+    database = _connect(settings)
+    try:
+        database.migrate()
+    except BaseException:
+        database.close()
+        raise
+    return Store(database)

@@ -1,0 +1,127 @@
+"""One connection to SQLite or PostgreSQL, shared by threads, that speaks the SQL common to both."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar
+
+from proxy.errors import LimpetError
+from proxy.store.codec import storable
+from proxy.store.schema import FORMAT, MIGRATIONS
+
+_BATCH = 500
+
+
+class StoreError(LimpetError):
+    """The store cannot be used until someone acts."""
+
+
+class StoreBusy(StoreError):
+    """Trying again may work."""
+
+
+class Database(ABC):
+    """Statements use `?` for parameters, and run inside `reading()` or `writing()`."""
+
+    types: ClassVar[dict[str, str]]
+
+    def __init__(self, location: str, timeout: float) -> None:
+        self.location = location
+        """For messages. It holds no password."""
+        self.timeout = timeout
+        self._lock = threading.RLock()
+
+    @abstractmethod
+    def _execute(self, sql: str, parameters: Sequence[object]) -> list[Any]: ...
+
+    @abstractmethod
+    def _begin(self, durable: bool) -> None:
+        """Start a transaction. Durable ones wait for each other, in every process."""
+
+    @abstractmethod
+    def _roll_back(self) -> None: ...
+
+    @abstractmethod
+    def _explain(self, error: Exception) -> StoreError | None:
+        """The driver's error in the user's terms, or None if it is not the driver's."""
+
+    @abstractmethod
+    def _tables(self) -> set[str]: ...
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Leave no copy of deleted rows in files that Limpet controls."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def run(self, sql: str, *parameters: object) -> list[Any]:
+        return self._execute(sql, list(map(storable, parameters)))
+
+    def run_for(self, sql: str, values: Iterable[str]) -> list[Any]:
+        """Run a statement whose `{}` stands for a list of `values`, however long."""
+        listed = list(values)
+        batches = (listed[at : at + _BATCH] for at in range(0, len(listed), _BATCH))
+        return [row for batch in batches for row in self._execute(sql.format(",".join("?" * len(batch))), batch)]
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        if not self._lock.acquire(timeout=self.timeout):
+            raise self.locked()
+        try:
+            yield
+        except Exception as error:
+            if explained := self._explain(error):
+                raise explained from error
+            raise
+        finally:
+            self._lock.release()
+
+    @contextmanager
+    def writing(self, *, durable: bool) -> Iterator[None]:
+        """A transaction. Any survives a killed process; a `durable` one also survives a power cut."""
+        with self.reading():
+            try:
+                self._begin(durable)
+                yield
+                self.run("COMMIT")
+            except BaseException:
+                self._roll_back()
+                raise
+
+    def locked(self) -> StoreBusy:
+        return StoreBusy(f"the store {self.location} is locked. End the program that is writing to it, then try again.")
+
+    def damaged(self, cause: object) -> StoreError:
+        return StoreError(
+            f"the store {self.location} is damaged ({cause}) and was left as it is. Restore it from a backup, or move "
+            "it aside to start afresh; conversations that it held will then lose their cache and earlier reasoning."
+        )
+
+    def check_format(self, found: int) -> None:
+        if found > FORMAT:
+            raise StoreError(
+                f"the store {self.location} has format {found}, and this Limpet reads up to {FORMAT}. "
+                "It was left as it is. Upgrade Limpet."
+            )
+
+    def stored_format(self) -> int:
+        tables = self._tables()
+        if not tables:
+            return 0
+        found = self.run("SELECT value FROM meta WHERE name = 'format'") if {"meta", "decisions"} <= tables else []
+        if not found or not isinstance(found[0][0], int):
+            raise self.damaged("it lacks Limpet's tables")
+        self.check_format(found[0][0])
+        return found[0][0]
+
+    def migrate(self) -> None:
+        with self.reading():
+            if self.stored_format() == FORMAT:
+                return
+        with self.writing(durable=True):
+            for migration in MIGRATIONS[self.stored_format() :]:  # Another process may have got here first.
+                for statement in migration.format(**self.types).split(";"):
+                    self.run(statement)
+            self.run("UPDATE meta SET value = ? WHERE name = 'format'", FORMAT)

@@ -1,0 +1,102 @@
+"""Conversations, their requests and judge rounds: what was forwarded when, and what it cost. It holds no text."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from operator import attrgetter
+from typing import Generic, Literal, TypeVar
+
+from proxy.store.database import Database
+from proxy.store.rows import ConversationRow, JudgeRow, Link, RequestRow
+
+Row = TypeVar("Row", RequestRow, ConversationRow, JudgeRow)
+Scope = Literal["conversation", "project"]
+
+
+class _Table(Generic[Row]):
+    def __init__(self, database: Database, name: str, kind: type[Row]) -> None:
+        columns = [column.name for column in fields(kind)]
+        self._db = database
+        self._kind: type[Row] = kind
+        self._values = attrgetter(*columns)
+        self._select = f"SELECT {', '.join(columns)} FROM {name}"
+        self._insert = f"INSERT INTO {name} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+
+    def select(self, clause: str = "", *parameters: object) -> list[Row]:
+        """`clause` is SQL, such as `WHERE run = ? ORDER BY at`."""
+        with self._db.reading():
+            return [self._kind(*row) for row in self._db.run(f"{self._select} {clause}", *parameters)]
+
+    def first(self, clause: str, *parameters: object) -> Row | None:
+        return next(iter(self.select(f"{clause} LIMIT 1", *parameters)), None)
+
+    def insert(self, row: Row, on_conflict: str) -> None:
+        self._db.run(f"{self._insert} ON CONFLICT {on_conflict}", *self._values(row))
+
+
+_OUTCOME = (
+    *("model", "status", "response_id", "input", "cache_read", "cache_write", "cache_write_1h", "output"),
+    *("signed_out", "binding_errors", "transformations", "notice", "duration_ms"),
+)
+_SET_OUTCOME = f"UPDATE requests SET {', '.join(f'{column} = ?' for column in _OUTCOME)} WHERE id = ?"
+_TOUCH = (
+    "(id) DO UPDATE SET last_seen = excluded.last_seen, last_request = excluded.last_request, items = excluded.items,"
+    " session = excluded.session, project = COALESCE(conversations.project, excluded.project)"
+)
+_RELINK = (
+    "INSERT INTO links VALUES (?, ?, ?, ?) ON CONFLICT (chain) DO UPDATE SET"
+    " forwarded = excluded.forwarded, regime = excluded.regime, request = excluded.request"
+)
+
+
+class Ledger:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+        self.requests = _Table(database, "requests", RequestRow)
+        self.conversations = _Table(database, "conversations", ConversationRow)
+        self.judge_rounds = _Table(database, "judge_rounds", JudgeRow)
+
+    def links(self, chains: Iterable[str]) -> dict[str, Link]:
+        with self._db.reading():
+            rows = self._db.run_for("SELECT chain, forwarded, regime, request FROM links WHERE chain IN ({})", chains)
+        return {row[0]: Link(*row) for row in rows}
+
+    def add_request(self, row: RequestRow, links: Sequence[Link], keys: Iterable[str]) -> None:
+        """`keys` are the decisions and marks that its conversation is now known to rely on."""
+        with self._db.writing(durable=False):
+            self.requests.insert(row, "DO NOTHING")
+            if row.conversation is None:
+                return
+            seen = (row.project, row.client, row.dialect, row.session, row.at, row.at, row.id, row.items)
+            self.conversations.insert(ConversationRow(row.conversation, *seen), _TOUCH)
+            for link in links:
+                self._db.run(_RELINK, *link)
+            for key in keys:
+                self._db.run("INSERT INTO carried VALUES (?, ?) ON CONFLICT DO NOTHING", row.conversation, key)
+
+    def finish_request(self, row: RequestRow) -> None:
+        with self._db.writing(durable=False):
+            self._db.run(_SET_OUTCOME, *attrgetter(*_OUTCOME)(row), row.id)
+
+    def add_judge_round(self, row: JudgeRow) -> None:
+        with self._db.writing(durable=False):
+            self.judge_rounds.insert(row, "DO NOTHING")
+
+    def carried(self, conversation: str) -> set[str]:
+        with self._db.reading():
+            return {key for (key,) in self._db.run("SELECT key FROM carried WHERE conversation = ?", conversation)}
+
+    def pauses(self) -> list[tuple[Scope, str]]:
+        with self._db.reading():
+            return [(scope, name) for scope, name in self._db.run("SELECT scope, name FROM pauses ORDER BY 1, 2")]
+
+    def set_paused(self, scope: Scope, name: str, paused: bool) -> None:
+        add = "INSERT INTO pauses VALUES (?, ?) ON CONFLICT DO NOTHING"
+        with self._db.writing(durable=True):
+            self._db.run(add if paused else "DELETE FROM pauses WHERE scope = ? AND name = ?", scope, name)
+
+    def is_paused(self, conversation: str | None, project: str | None) -> bool:
+        """A project's pause covers its subfolders."""
+        return any(
+            name == conversation if scope == "conversation" else f"{project}/".startswith(name.rstrip("/") + "/")
+            for scope, name in self.pauses()
+        )

@@ -1,0 +1,135 @@
+"""What the store holds beside decisions. Each field is the column of that name; None means unknown."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from proxy.usage import Usage
+
+Prefix = Literal["first", "stable", "client_edit", "limpet_changed", "moved", "unchecked"]
+"""`moved` is a change that Limpet made on purpose and recorded: an epoch's boundary, or a return to the originals."""
+
+
+@dataclass(slots=True)
+class RequestRow:
+    """One request sent upstream. It holds no conversation text."""
+
+    id: str
+    at: float
+    conversation: str | None = None
+    """None for token counts and warm-ups."""
+    parent: str | None = None
+    run: str | None = None
+    """The launcher's tag."""
+    session: str | None = None
+    """The client's session or thread id, then a slash and a subagent's id if there is one."""
+    client: str = "other"
+    project: str | None = None
+    dialect: str = ""
+    transport: str = "http"
+    kind: str = "generate"
+    policy: str = ""
+    model: str | None = None
+    system_digest: str = ""
+    tools_digest: str = ""
+    regime: str = ""
+    """Changes when a boundary moves or originals are restored."""
+    lifetime: int | None = None
+    """The cache lifetime asked for, in seconds."""
+    items: int = 0
+    chars: int = 0
+    """Characters of text as received, held history included."""
+    context_tokens: int = 0
+    """The gate's estimate."""
+    prefix: Prefix = "unchecked"
+    prefix_where: str | None = None
+    """`system`, `tools`, or an item such as `messages.4`."""
+    signed_in: int = 0
+    signed_forwarded: int = 0
+    received_bytes: int = 0
+    forwarded_bytes: int = 0
+    result_chars: int = 0
+    saved_chars: int = 0
+    """Characters that omissions take out of this request, less their markers, warnings and indexes."""
+    shadow_chars: int = 0
+    """What shadow mode would have saved."""
+    cleared_chars: int = 0
+    """What the provider was asked to clear."""
+    new_cuts: int = 0
+    recalls: int = 0
+    """Recalls first answered in this request."""
+    recalled_chars: int = 0
+    """All recalled text in this request, which `saved_chars` does not subtract."""
+    resent: str | None = None
+    """Why this is a second try: `originals` or `move`."""
+    overhead_ms: float = 0.0
+
+    status: int | None = None
+    response_id: str | None = None
+    input: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cache_write_1h: int | None = None
+    output: int | None = None
+    signed_out: int | None = None
+    """Signed blocks in the reply."""
+    binding_errors: int = 0
+    transformations: int = 0
+    """Thinking blocks that the provider dropped, or let through despite a mismatch."""
+    notice: str | None = None
+    """Something that the user should be told."""
+    duration_ms: float | None = None
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.input, self.cache_read, self.cache_write, self.cache_write_1h, self.output)
+
+
+@dataclass(slots=True)
+class ConversationRow:
+    id: str
+    project: str | None
+    client: str
+    dialect: str
+    session: str | None
+    started: float
+    last_seen: float
+    last_request: str
+    items: int
+
+
+@dataclass(slots=True)
+class JudgeRow:
+    """One round of judging."""
+
+    request: str
+    conversation: str | None
+    at: float
+    judge: str
+    model: str | None = None
+    spans: int = 0
+    scored: int = 0
+    cached: int = 0
+    calls: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    duration_ms: float = 0.0
+    failure: str | None = None
+
+
+class Link(NamedTuple):
+    """What a prefix, known by its `chain` digest, was last forwarded as."""
+
+    chain: str
+    forwarded: str
+    regime: str
+    request: str
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A frozen fact about every request whose history holds `anchor`."""
+
+    anchor: str
+    kind: str
+    payload: dict[str, Any] = field(default_factory=dict)

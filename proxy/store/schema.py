@@ -1,0 +1,60 @@
+"""The store's tables, as numbered migrations. A released migration never changes: add another."""
+
+_FORMAT_1 = """
+CREATE TABLE meta (name TEXT PRIMARY KEY, value BIGINT NOT NULL);
+INSERT INTO meta VALUES ('format', 0), ('generation', 0), ('marks', 0);
+
+CREATE TABLE decisions (
+    key TEXT PRIMARY KEY, marker_id TEXT, body TEXT NOT NULL, checksum BIGINT NOT NULL, omitted {bytes},
+    label TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL, conversation TEXT
+);
+CREATE UNIQUE INDEX decisions_by_marker ON decisions (marker_id) WHERE marker_id IS NOT NULL;
+
+CREATE TABLE marks (
+    anchor TEXT NOT NULL, kind TEXT NOT NULL, payload TEXT NOT NULL, created_at DOUBLE PRECISION NOT NULL,
+    conversation TEXT, PRIMARY KEY (anchor, kind)
+);
+
+CREATE TABLE conversations (
+    id TEXT PRIMARY KEY, project TEXT, client TEXT NOT NULL, dialect TEXT NOT NULL, session TEXT,
+    started DOUBLE PRECISION NOT NULL, last_seen DOUBLE PRECISION NOT NULL, last_request TEXT NOT NULL,
+    items BIGINT NOT NULL
+);
+CREATE INDEX conversations_by_session ON conversations (session);
+
+CREATE TABLE carried (conversation TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (conversation, key)) {compact};
+
+CREATE TABLE links (
+    chain TEXT PRIMARY KEY, forwarded TEXT NOT NULL, regime TEXT NOT NULL, request TEXT NOT NULL
+) {compact};
+
+CREATE TABLE requests (
+    id TEXT PRIMARY KEY, at DOUBLE PRECISION NOT NULL, conversation TEXT, parent TEXT, run TEXT, session TEXT,
+    client TEXT NOT NULL, project TEXT, dialect TEXT NOT NULL, transport TEXT NOT NULL, kind TEXT NOT NULL,
+    policy TEXT NOT NULL, model TEXT, system_digest TEXT NOT NULL, tools_digest TEXT NOT NULL, regime TEXT NOT NULL,
+    lifetime BIGINT, items BIGINT NOT NULL, chars BIGINT NOT NULL, context_tokens BIGINT NOT NULL,
+    prefix TEXT NOT NULL, prefix_where TEXT, signed_in BIGINT NOT NULL, signed_forwarded BIGINT NOT NULL,
+    received_bytes BIGINT NOT NULL, forwarded_bytes BIGINT NOT NULL, result_chars BIGINT NOT NULL,
+    saved_chars BIGINT NOT NULL, shadow_chars BIGINT NOT NULL, cleared_chars BIGINT NOT NULL,
+    new_cuts BIGINT NOT NULL, recalls BIGINT NOT NULL, recalled_chars BIGINT NOT NULL, resent TEXT,
+    overhead_ms DOUBLE PRECISION NOT NULL,
+    status BIGINT, response_id TEXT, input BIGINT, cache_read BIGINT, cache_write BIGINT, cache_write_1h BIGINT,
+    output BIGINT, signed_out BIGINT, binding_errors BIGINT NOT NULL, transformations BIGINT NOT NULL, notice TEXT,
+    duration_ms DOUBLE PRECISION
+);
+CREATE INDEX requests_by_conversation ON requests (conversation, at);
+CREATE INDEX requests_by_run ON requests (run) WHERE run IS NOT NULL;
+CREATE INDEX requests_by_response ON requests (response_id) WHERE response_id IS NOT NULL;
+
+CREATE TABLE judge_rounds (
+    request TEXT PRIMARY KEY, conversation TEXT, at DOUBLE PRECISION NOT NULL, judge TEXT NOT NULL, model TEXT,
+    spans BIGINT NOT NULL, scored BIGINT NOT NULL, cached BIGINT NOT NULL, calls BIGINT NOT NULL,
+    input_tokens BIGINT, output_tokens BIGINT, cost DOUBLE PRECISION, duration_ms DOUBLE PRECISION NOT NULL,
+    failure TEXT
+);
+
+CREATE TABLE pauses (scope TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (scope, name))
+"""
+
+MIGRATIONS = (_FORMAT_1,)
+FORMAT = len(MIGRATIONS)

@@ -1,0 +1,78 @@
+"""The default store: one SQLite file in write-ahead mode."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from proxy.private import private_file
+from proxy.store.database import Database, StoreBusy, StoreError
+
+_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+_NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+_NO_ACCESS = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM)
+
+
+class Sqlite(Database):
+    types: ClassVar[dict[str, str]] = {"bytes": "BLOB", "compact": "WITHOUT ROWID"}
+
+    def __init__(self, path: Path, timeout: float) -> None:
+        super().__init__(str(path), timeout)
+        with self.reading():
+            self._connection = sqlite3.connect(
+                private_file(path), timeout=timeout, isolation_level=None, check_same_thread=False
+            )
+            try:
+                self.stored_format()  # Before anything is written to a file that may not be ours to change.
+                self._use_write_ahead_log()
+                self.run("PRAGMA secure_delete = ON")
+            except BaseException:
+                self._connection.close()
+                raise
+
+    def _use_write_ahead_log(self) -> None:
+        """SQLite does not wait for this lock itself, and two proxies may be creating the store at once."""
+        deadline = time.monotonic() + self.timeout
+        while True:
+            try:
+                self.run("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF not in _BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def _execute(self, sql: str, parameters: Sequence[object]) -> list[Any]:
+        return self._connection.execute(sql, parameters).fetchall()
+
+    def _begin(self, durable: bool) -> None:
+        self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        self._connection.execute("BEGIN IMMEDIATE")
+
+    def _roll_back(self) -> None:
+        self._connection.rollback()
+
+    def _explain(self, error: Exception) -> StoreError | None:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in _BUSY:
+            return self.locked()
+        if code in _NO_ROOM:
+            return StoreBusy(f"cannot write to the store {self.location} ({error}). Free some disk space there.")
+        if code in _NO_ACCESS or isinstance(error, OSError):
+            return StoreError(
+                f"cannot open the store {self.location} ({error}). "
+                "Check who owns its folder, or choose another with --state-dir."
+            )
+        return self.damaged(error) if isinstance(error, sqlite3.Error) else None
+
+    def _tables(self) -> set[str]:
+        return {name for (name,) in self.run("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+    def scrub(self) -> None:
+        with self.reading():
+            self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        with self._lock:
+            self._connection.close()

@@ -1,0 +1,1 @@
+"""Sockets and protocols. A transport knows neither dialects' insides nor policy."""

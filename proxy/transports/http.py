@@ -1,0 +1,173 @@
+"""Relays HTTP. Replies pass through chunk by chunk and unchanged; a client that hangs up ends the upstream request."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict
+from yarl import URL
+
+from proxy.dialects import Endpoint
+from proxy.errors import Refusal
+from proxy.exchange import Exchange, Incoming
+from proxy.pipeline import Pipeline
+from proxy.transports.codecs import MAX_BODY_BYTES, Decoder, TooLarge, Undecodable, compress_zstd
+from proxy.transports.replies import ReplyReader
+from proxy.transports.upstream import CONNECT_ERRORS, Upstream, end_to_end, unreachable
+
+_MAX_ERROR_BYTES = 1 << 20
+_RECORDING_SECONDS = 0.25
+
+
+class _Broken(Exception):
+    """The upstream connection failed after the request had been sent."""
+
+
+def too_large() -> Refusal:
+    return Refusal(413, f"Limpet: the request is over {MAX_BODY_BYTES >> 20} MB, which is the limit.")
+
+
+async def wrap_up(pipeline: Pipeline, exchange: Exchange) -> None:
+    """Call before relaying a reply's end: the next request needs this one's usage, but must not wait long."""
+    if exchange.finishing is None:
+        pipeline.hold(exchange)
+        await asyncio.wait([pipeline.finish(exchange)], timeout=_RECORDING_SECONDS)
+
+
+async def _read_body(request: web.Request) -> bytes:
+    if (request.content_length or 0) > MAX_BODY_BYTES:
+        raise too_large()
+    chunks, size = [], 0
+    async for chunk in request.content.iter_any():
+        size += len(chunk)
+        if size > MAX_BODY_BYTES:
+            raise too_large()
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+class HttpRelay:
+    def __init__(self, pipeline: Pipeline, upstream: Upstream) -> None:
+        self._pipeline = pipeline
+        self._upstream = upstream
+
+    async def handle(
+        self, request: web.Request, url: URL, endpoint: Endpoint | None, run: str | None
+    ) -> web.StreamResponse:
+        try:
+            if endpoint is None or request.method != "POST":
+                return await self._pass(request, url, request.content if request.body_exists else None)
+            wire = await _read_body(request)
+            exchange = await self._prepare(request, wire, endpoint, run)
+            return await (self._exchange(request, url, wire, exchange) if exchange else self._pass(request, url, wire))
+        except (_Broken, ConnectionError):  # Clients retry a reset in their own way, so they get one too.
+            if request.transport:
+                request.transport.abort()
+            return web.Response(status=502)
+
+    async def _prepare(self, request: web.Request, wire: bytes, endpoint: Endpoint, run: str | None) -> Exchange | None:
+        body = wire
+        if coding := request.headers.get("content-encoding"):
+            try:
+                body = await asyncio.to_thread(Decoder(coding).decode, wire)
+            except TooLarge:
+                raise too_large() from None
+            except Undecodable:
+                return None
+        return await self._pipeline.prepare(Incoming(endpoint, body, request.headers, run=run))
+
+    async def _pass(self, request: web.Request, url: URL, body: object) -> web.StreamResponse:
+        async with self._send(request, url, end_to_end(request.headers), body) as answer:
+            return await self._relay(request, answer)
+
+    async def _exchange(self, request: web.Request, url: URL, wire: bytes, exchange: Exchange) -> web.StreamResponse:
+        pipeline = self._pipeline
+        try:
+            async with self._send(request, url, *await self._encode(request, wire, exchange)) as answer:
+                reader = ReplyReader(exchange.request.dialect, exchange.reply, answer.status, answer.headers)
+                start = b""
+                while answer.status == 400 and len(start) < _MAX_ERROR_BYTES and (chunk := await _next_chunk(answer)):
+                    start += chunk
+                reader.feed(start, is_last=answer.content.at_eof())
+                if answer.status < 300:
+                    await pipeline.accepted(exchange)
+                second = await pipeline.second_try(exchange)
+                if second is None:
+                    return await self._relay(request, answer, start, (exchange, reader))
+            return await self._exchange(request, url, wire, second)
+        finally:
+            pipeline.finish(exchange)
+
+    async def _encode(self, request: web.Request, wire: bytes, exchange: Exchange) -> tuple[CIMultiDict[str], bytes]:
+        headers = end_to_end(request.headers, "content-length")
+        given = [beta.strip() for value in headers.getall("anthropic-beta", ()) for beta in value.split(",")]
+        if missing := [beta for beta in exchange.betas if beta not in given]:
+            headers["anthropic-beta"] = ",".join([*filter(None, given), *missing])
+        if not exchange.is_changed:
+            return headers, wire
+        if headers.get("content-encoding", "").lower() == "zstd":
+            return headers, await asyncio.to_thread(compress_zstd, exchange.body)
+        headers.popall("content-encoding", None)
+        return headers, exchange.body
+
+    @asynccontextmanager
+    async def _send(
+        self, request: web.Request, url: URL, headers: CIMultiDict[str], body: object
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        upstream = self._upstream
+        data = _Body(body) if isinstance(body, bytes) else body
+        try:
+            answer = await upstream.session.request(
+                request.method, url, headers=headers, data=data, allow_redirects=False, proxy=upstream.proxy_for(url)
+            )
+        except CONNECT_ERRORS as error:
+            raise unreachable(url, error) from error
+        except aiohttp.ClientError as error:
+            raise _Broken from error
+        try:
+            yield answer
+        finally:
+            answer.close() if not answer.content.at_eof() else answer.release()
+
+    async def _relay(
+        self,
+        request: web.Request,
+        answer: aiohttp.ClientResponse,
+        start: bytes = b"",
+        watched: tuple[Exchange, ReplyReader] | None = None,
+    ) -> web.StreamResponse:
+        response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=end_to_end(answer.headers))
+        await response.prepare(request)
+        if start:
+            await response.write(start)
+        while True:
+            chunk = await _next_chunk(answer)
+            is_last = answer.content.at_eof()
+            if watched:
+                exchange, reader = watched
+                reader.feed(chunk, is_last)
+                if is_last or exchange.reply.is_complete:
+                    await wrap_up(self._pipeline, exchange)
+            if chunk:
+                await response.write(chunk)
+            if is_last:
+                with suppress(ConnectionError):
+                    await response.write_eof()
+                return response
+
+
+class _Body(aiohttp.BytesPayload):
+    """Bytes that are already in memory. The stock class warns about any body over a megabyte."""
+
+    def __init__(self, data: bytes) -> None:
+        super().__init__(b"")
+        self._value, self._size = data, len(data)
+
+
+async def _next_chunk(answer: aiohttp.ClientResponse) -> bytes:
+    try:
+        return await answer.content.readany()
+    except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+        raise _Broken from error

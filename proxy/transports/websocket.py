@@ -1,0 +1,227 @@
+"""Relays WebSockets. On the Responses endpoint each `response.create` frame takes the pipeline, like an HTTP body."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from logging import WARNING
+
+import aiohttp
+from aiohttp import WSCloseCode, WSMessage, WSMsgType, web
+from yarl import URL
+
+from proxy.caches import Lru
+from proxy.dialects import RESPONSES, Endpoint
+from proxy.dialects.base import Json, member, string
+from proxy.epoch import FullResendNeeded
+from proxy.errors import Refusal
+from proxy.exchange import Exchange, Incoming
+from proxy.jsonspans import loads
+from proxy.logs import log
+from proxy.pipeline import Pipeline
+from proxy.reader import Held
+from proxy.transports.codecs import MAX_BODY_BYTES
+from proxy.transports.http import wrap_up
+from proxy.transports.upstream import Upstream, end_to_end, unreachable
+
+_HELD_RESPONSES = 128
+"""Enough for the latest response of each of a connection's 32 lanes, with some lanes far busier than others."""
+_HANDSHAKE = tuple(f"sec-websocket-{name}" for name in ("key", "version", "extensions", "accept", "protocol"))
+_UNSENDABLE_CODES = (None, 0, 1005, 1006, 1015)
+
+Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
+
+
+class _Declined(Exception):
+    def __init__(self, response: web.Response) -> None:
+        self.response = response
+
+
+async def _pass_on(message: WSMessage, socket: Socket) -> None:
+    await (socket.send_str(message.data) if message.type is WSMsgType.TEXT else socket.send_bytes(message.data))
+
+
+class _Connection:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        request: web.Request,
+        sockets: tuple[web.WebSocketResponse, aiohttp.ClientWebSocketResponse],
+        endpoint: Endpoint | None,
+        run: str | None,
+    ) -> None:
+        self._pipeline = pipeline
+        self._request = request
+        self._client, self._provider = sockets
+        self._endpoint = endpoint
+        self._run = run
+        self._held: Lru[str, Held] = Lru(_HELD_RESPONSES)
+        self._lanes: dict[str, deque[Exchange]] = defaultdict(deque)
+        """Each lane is answered in order."""
+        self._is_preparing = False
+        self._is_ending = False
+
+    async def run(self) -> None:
+        pumps = [
+            asyncio.create_task(self._pump(self._client, self._provider, self._from_client)),
+            asyncio.create_task(self._pump(self._provider, self._client, self._from_provider)),
+        ]
+        try:
+            done, _ = await asyncio.wait(pumps, return_when=asyncio.FIRST_COMPLETED)
+            for pump in done:
+                pump.result()
+        finally:
+            for pump in pumps:
+                pump.cancel()
+            for lane in self._lanes.values():
+                for exchange in lane:
+                    self._pipeline.finish(exchange)
+
+    async def end_when_idle(self) -> None:
+        self._is_ending = True
+        if not self._is_preparing and not any(self._lanes.values()):
+            await self._client.close(code=WSCloseCode.GOING_AWAY)
+
+    async def _pump(self, source: Socket, sink: Socket, handle: Callable[[WSMessage], Awaitable[None]]) -> None:
+        with suppress(ConnectionError):
+            while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
+                is_read = self._endpoint is not None and message.type is WSMsgType.TEXT
+                await (handle(message) if is_read else _pass_on(message, sink))
+            if message.type is WSMsgType.CLOSE:
+                code = WSCloseCode.OK if message.data in _UNSENDABLE_CODES else message.data
+                await asyncio.shield(sink.close(code=code, message=string(message.extra).encode()))
+            elif sink is self._client and self._request.transport:  # A cut is relayed as a cut.
+                self._request.transport.abort()
+
+    async def _from_client(self, message: WSMessage) -> None:
+        assert self._endpoint is not None
+        body = message.data.encode()
+        incoming = Incoming(self._endpoint, body, self._request.headers, "websocket", self._run, self._held)
+        self._is_preparing = True
+        try:
+            exchange = await self._pipeline.prepare(incoming)
+        except Refusal as refusal:
+            await self._refuse(loads(body), refusal.status, refusal.message)
+        except FullResendNeeded:
+            frame = loads(body)
+            missing = f"Previous response with id '{member(frame, 'previous_response_id')}' not found."
+            await self._refuse(frame, 400, missing, "previous_response_not_found")
+        else:
+            await (self._send(exchange) if exchange else _pass_on(message, self._provider))
+        finally:
+            self._is_preparing = False
+
+    async def _send(self, exchange: Exchange) -> None:
+        self._lanes[string(exchange.request.fields.get("stream_id"))].append(exchange)
+        await self._provider.send_frame(exchange.body, WSMsgType.TEXT)
+
+    async def _refuse(self, frame: object, status: int, message: str, code: str | None = None) -> None:
+        lane = {"stream_id": name} if (name := string(member(frame, "stream_id"))) else {}
+        error = RESPONSES.error_body(status, message, code)
+        await self._client.send_json({"type": "error", "status": status, **lane, **error})
+
+    async def _from_provider(self, message: WSMessage) -> None:
+        event = loads(message.data)
+        name = self._lane_of(event) if isinstance(event, dict) else None
+        try:
+            if name is None or await self._watch(name, event):
+                await self._client.send_str(message.data)
+        except Refusal as refusal:  # A second try could not be frozen, so its reply must not reach the client.
+            await self._refuse(event, refusal.status, refusal.message)
+            await self._client.close(code=WSCloseCode.TRY_AGAIN_LATER)
+        if self._is_ending:
+            await self.end_when_idle()
+
+    def _lane_of(self, event: Json) -> str | None:
+        name = string(event.get("stream_id"))
+        if (
+            name not in self._lanes
+            and event.get("type") == "error"
+            and "stream_id" in string(member(event, "error", "code"))
+        ):
+            return next(reversed(self._lanes), None)  # A lane that was turned down is not echoed.
+        return name if name in self._lanes else None
+
+    async def _watch(self, name: str, event: Json) -> bool:
+        """Read an event for the response at the head of its lane. Returns whether the client should get it."""
+        pipeline, lane = self._pipeline, self._lanes[name]
+        exchange, reply = lane[0], lane[0].reply
+        try:
+            RESPONSES.read_event(reply, event)
+        except Exception as error:
+            log(WARNING, "a reply could not be read, so its usage is unknown", error)
+        if event.get("type") == "error":
+            reply.status = reply.status or (event["status"] if isinstance(event.get("status"), int) else 500)
+        elif string(event.get("type")).startswith("response."):
+            reply.status = 200
+            await pipeline.accepted(exchange)
+        if reply.is_complete or event.get("type") == "error":
+            lane.popleft()
+            if not lane:
+                del self._lanes[name]
+            if second := await pipeline.second_try(exchange):
+                await self._send(second)
+                return False
+            await wrap_up(pipeline, exchange)
+        return True
+
+
+class WebSocketRelay:
+    def __init__(self, pipeline: Pipeline, upstream: Upstream) -> None:
+        self._pipeline = pipeline
+        self._upstream = upstream
+        self._open: set[_Connection] = set()
+
+    async def end_idle(self) -> None:
+        """At shutdown: close each connection as soon as no response is in flight on it."""
+        await asyncio.gather(*(connection.end_when_idle() for connection in list(self._open)))
+
+    async def handle(
+        self, request: web.Request, url: URL, endpoint: Endpoint | None, run: str | None
+    ) -> web.StreamResponse:
+        if not self._pipeline.settings.websocket:
+            raise Refusal(426, "Limpet: WebSocket is switched off; use HTTP.")
+        if not web.WebSocketResponse().can_prepare(request):
+            raise Refusal(426, "Limpet: this is not a complete WebSocket handshake; use HTTP.")
+        agreed: list[aiohttp.ClientResponse] = []
+
+        async def catch_answer(sent: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+            """Anything but an upgrade goes back as it is. The library would drop its body, or follow a redirect."""
+            answer = await send(sent)
+            if answer.status != 101:
+                headers = end_to_end(answer.headers, "content-length")
+                raise _Declined(web.Response(status=answer.status, headers=headers, body=await answer.read()))
+            agreed.append(answer)
+            return answer
+
+        protocols = [name.strip() for name in request.headers.get("sec-websocket-protocol", "").split(",") if name]
+        async with self._upstream.new_session([catch_answer]) as session:
+            try:
+                provider = await session.ws_connect(
+                    url,
+                    headers=end_to_end(request.headers, *_HANDSHAKE),
+                    protocols=protocols,
+                    proxy=self._upstream.proxy_for(url),
+                    max_msg_size=0,
+                    compress=15 if "deflate" in request.headers.get("sec-websocket-extensions", "") else 0,
+                )
+            except _Declined as declined:
+                return declined.response
+            except aiohttp.ClientError as error:
+                raise unreachable(url, error) from error
+            try:
+                chosen = [provider.protocol] if provider.protocol else []
+                client = web.WebSocketResponse(protocols=chosen, compress=False, max_msg_size=MAX_BODY_BYTES + 1)
+                client.headers.extend(end_to_end(agreed[0].headers, *_HANDSHAKE, "content-length"))
+                await client.prepare(request)
+                await self._connect(_Connection(self._pipeline, request, (client, provider), endpoint, run))
+            finally:
+                agreed[0].close()
+        return client
+
+    async def _connect(self, connection: _Connection) -> None:
+        self._open.add(connection)
+        try:
+            await connection.run()
+        finally:
+            self._open.discard(connection)

@@ -1,0 +1,106 @@
+"""Runs the real proxy for a test: on the test's event loop, or as a process that can be killed."""
+
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from proxy.pipeline import Pipeline
+from proxy.server import serve
+from proxy.settings import Settings
+from proxy.store import open_store
+
+ROOT = Path(__file__).parents[2]
+
+
+def stored_requests(settings):
+    with open_store(settings) as store:
+        return store.ledger.requests.select("ORDER BY at, id")
+
+
+@dataclass
+class Running:
+    url: str
+    settings: Settings
+
+    def requests(self):
+        return stored_requests(self.settings)
+
+
+@asynccontextmanager
+async def running_proxy(state_dir, upstream, *, judge=None, make_pipeline=Pipeline, hooks=None, **settings):
+    """`judge` is a name or a `Judge`; the default is none. `hooks` are keywords for the pipeline, such as `clock`."""
+    is_named = isinstance(judge, str)
+    chosen = Settings(
+        **{"port": 0, "state_dir": state_dir, "upstream": upstream, "judge": judge if is_named else "none"} | settings
+    )
+
+    def build(settings, store, configured, **keywords):
+        return make_pipeline(settings, store, configured if is_named else judge, **keywords, **(hooks or {}))
+
+    ready, stop = asyncio.get_running_loop().create_future(), asyncio.Event()
+    server = asyncio.create_task(serve(chosen, ready.set_result, stop, build))
+    await asyncio.wait([ready, server], return_when=asyncio.FIRST_COMPLETED)
+    try:
+        if not server.done():
+            yield Running(f"http://127.0.0.1:{ready.result()}", chosen)
+    finally:
+        stop.set()
+        await server
+
+
+class ProxyProcess:
+    """`limpet serve` with `arguments`. Use it with `with`; a restart keeps the port. Its log is `self.log`."""
+
+    def __init__(self, state_dir, upstream, *arguments, env=None, command=(sys.executable, "-m", "limpet", "serve")):
+        self.settings = Settings(state_dir=state_dir)
+        self.port = 0
+        self.log = Path(f"{state_dir}.log")
+        self._command = [
+            *command,
+            "--state-dir",
+            state_dir,
+            *(["--upstream", upstream] if upstream else []),
+            *arguments,
+        ]
+        self._env = env or {}
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*map(str, self._command), "--port", str(self.port)],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env={**os.environ, "PYTHONPATH": str(ROOT), **self._env},
+                text=True,
+            )
+        with self.process.stdout as output:
+            announcement = output.readline()
+        assert announcement, self.log.read_text()
+        self.port = int(announcement.rpartition(":")[2])
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(timeout=60)
+
+    def kill_and_restart(self):
+        self.stop(signal.SIGKILL)
+        self.start()
+
+    def requests(self):
+        return stored_requests(self.settings)
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
