@@ -52,5 +52,7 @@ class Service:
             failure = "the model refused"
         elif choice.finish_reason == "length":
             failure = "the reply was cut short"
-        tokens = (reply.usage.prompt_tokens, reply.usage.completion_tokens) if reply.usage else (None, None)
-        return Answer(prompt.read_verdicts(choice.message.content or ""), reply.model, *tokens, failure)
+        scores = prompt.read_verdicts(choice.message.content or "")
+        if (usage := reply.usage) is None:
+            return Answer(scores, reply.model, None, None, failure)
+        return Answer(scores, reply.model, usage.prompt_tokens, usage.completion_tokens, failure)

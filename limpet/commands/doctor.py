@@ -1,0 +1,43 @@
+"""`limpet doctor`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from proxy.errors import CheckFailed
+
+PANEL = "Maintain"
+_STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
+
+
+def command(
+    ask_judge: Annotated[bool, typer.Option("--ask-judge", help="Send a remote judge one made-up question.")] = False,
+    port: Annotated[int | None, typer.Option(help="The port to check.")] = None,
+    state_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Where decisions are kept.")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The configuration file.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Check the configuration, port, store, judge and clients, and say how to fix what is wrong."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from limpet.doctor import examine
+    from limpet.launch.summary import printable
+
+    findings = list(examine(config, ask_judge=ask_judge, port=port, state_dir=state_dir))
+    failures = sum(finding.status == "fail" for finding in findings)
+    if as_json:
+        print(json.dumps({"ok": not failures, "findings": [asdict(finding) for finding in findings]}, indent=2))
+    else:
+        table = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+        for finding in findings:
+            table.add_row(Text(finding.status, _STYLES[finding.status]), finding.check, Text(printable(finding.detail)))
+            if finding.fix:
+                table.add_row("", "", Text(f"Fix: {printable(finding.fix)}", "bold"))
+        Console().print(table)
+    if failures:
+        raise CheckFailed(f"{failures} of {len(findings)} checks failed.")

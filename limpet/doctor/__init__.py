@@ -1,0 +1,29 @@
+"""Checks a set-up. It changes no setting, and reaches no other machine unless it is told to ask the judge."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from limpet.doctor.clients import check_clients
+from limpet.doctor.finding import Finding, failed, fine
+from limpet.doctor.judge import check_judge
+from limpet.doctor.proxy import check_network, check_port, check_store
+from limpet.launch.network import users_environment
+from proxy.config import config_path, load_settings
+from proxy.errors import LimpetError
+from proxy.settings import Settings
+
+
+def examine(config: Path | None, *, ask_judge: bool, **flags: object) -> Iterator[Finding]:
+    try:
+        settings = load_settings(config, **flags)
+    except LimpetError as error:
+        settings = Settings.model_validate({})
+        yield failed("configuration", str(error), "Correct it, then run this again to check the port, store and judge.")
+    else:
+        yield fine("configuration", f"{config_path(config) or 'No file'}; policy {settings.policy}.")
+        yield from check_network(settings)
+        yield check_port(settings)
+        yield from check_store(settings)
+        yield from check_judge(settings, ask=ask_judge)
+    yield from check_clients(settings, users_environment(os.environ), Path.cwd())

@@ -1,0 +1,85 @@
+"""Whether the proxy can start, and keep what it decides."""
+
+import os
+import shutil
+import ssl
+from collections.abc import Iterator
+
+from limpet.doctor.finding import Finding, failed, failed_with, fine, warned
+from limpet.launch.addresses import is_limpet_url, is_listening, own_limpet_health
+from proxy.errors import LimpetError
+from proxy.server import fingerprint
+from proxy.settings import Settings
+from proxy.store import STORE_FILE, open_store
+from proxy.transports.access import check_binding
+from proxy.transports.intercept import require_mitmproxy
+from proxy.version import __version__
+
+_LOW_DISK_MB = 200
+
+
+def check_network(settings: Settings) -> Iterator[Finding]:
+    try:
+        check_binding(settings)
+    except LimpetError as error:
+        yield failed_with("port", error)
+    for name in ("upstream", "anthropic_upstream", "openai_upstream", "chatgpt_upstream"):
+        if (url := getattr(settings, name)) and is_limpet_url(url, settings.port):
+            yield failed("upstream", f"`{name}` points at a Limpet.", "Set it to your provider or gateway.")
+    if settings.ca_bundle:
+        try:
+            ssl.create_default_context(cafile=settings.ca_bundle)
+        except OSError:
+            problem = f"No certificate could be read from {settings.ca_bundle}."
+            yield failed("upstream", problem, "Set `ca_bundle` to a file of PEM certificates.")
+    if settings.intercept:
+        try:
+            require_mitmproxy()
+        except LimpetError as error:
+            yield failed_with("intercept", error)
+
+
+def check_port(settings: Settings) -> Finding:
+    port = settings.port
+    if not port or not is_listening(port):
+        return fine("port", f"Port {port} is free." if port else "Any free port will be used.")
+    if (health := own_limpet_health(port, settings.token)) is None:
+        return warned(
+            "port",
+            f"Another program, or another user's Limpet, is on port {port}.",
+            "Give `limpet serve` another with --port.",
+        )
+    if "pid" not in health:
+        return warned("port", f"The Limpet on port {port} has another token.", "Set `token` to it, or restart it.")
+    running = f"Limpet {health.get('version')} is running on port {port} (process {health.get('pid')})"
+    if health.get("fingerprint") == fingerprint(settings):
+        return fine("port", f"{running}.")
+    differs = "other settings" if health.get("version") == __version__ else f"a version other than {__version__}"
+    return warned("port", f"{running} with {differs}.", "Restart it if it should match. Launchers start their own.")
+
+
+def check_store(settings: Settings) -> Iterator[Finding]:
+    folder = settings.state_dir
+    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        yield failed("store", f"{nearest} is not a folder that you can write to.", "Choose another with --state-dir.")
+        return
+    yield _check_database(settings)
+    if nearest == folder and folder.stat().st_mode & 0o077:
+        yield warned("store", f"Other users can look inside {folder}.", "Run `chmod 700` on it.")
+    if (free_mb := shutil.disk_usage(nearest).free >> 20) < _LOW_DISK_MB:
+        yield warned("store", f"Only {free_mb} MB are free; requests fail on a full disk.", f"Make room in {nearest}.")
+
+
+def _check_database(settings: Settings) -> Finding:
+    if not settings.store and not (settings.state_dir / STORE_FILE).exists():
+        return fine("store", f"None yet; it will be made in {settings.state_dir}.")
+    try:
+        with open_store(settings) as store, store.database.reading():
+            database = store.database
+            if not settings.store and (verdict := database.run("PRAGMA quick_check(1)")[0][0]) != "ok":
+                raise database.damaged(verdict)
+            ((decisions,),) = database.run("SELECT count(*) FROM decisions")
+            return fine("store", f"{database.location} holds {decisions:,} decisions.")
+    except LimpetError as error:
+        return failed_with("store", error)

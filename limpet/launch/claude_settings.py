@@ -1,0 +1,89 @@
+"""The `env` tables in Claude Code's settings, which beat the variables that it is started with."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from limpet.launch.arguments import has_flag, last_value
+from proxy.errors import LimpetError
+
+MANAGED_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
+
+Scope = Literal["global", "user", "project", "local", "flag", "managed"]
+
+
+class Layer(NamedTuple):
+    scope: Scope
+    source: str
+    settings: dict[str, Any]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        table = self.settings.get("env")
+        return {name: str(value) for name, value in table.items()} if isinstance(table, dict) else {}
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Claude Code passes over a file that it cannot parse, so the same is done here."""
+    try:
+        settings = json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return settings if isinstance(settings, dict) else {}
+
+
+def _flag_layer(value: str, folder: Path) -> list[Layer]:
+    if not value.lstrip().startswith("{"):
+        if (folder / value).exists() and not (folder / value).is_file():  # Reading a pipe would empty it.
+            raise LimpetError(f"--settings {value} is not a regular file. Give a file, or the JSON itself.")
+        return [Layer("flag", value, settings)] if (settings := _read(folder / value)) else []
+    try:
+        return [Layer("flag", "--settings", json.loads(value))]
+    except ValueError as error:
+        raise LimpetError(f"--settings is not valid JSON: {error}") from error
+
+
+def _checkouts(folder: Path) -> list[Path]:
+    """The top of the repository around `folder`, then its main checkout if that is a worktree."""
+    top = next((path for path in (folder, *folder.parents) if os.path.exists(path / ".git")), None)
+    if top is None:
+        return []
+    try:
+        git_folder = (top / (top / ".git").read_text().removeprefix("gitdir:").strip()).resolve()
+    except (OSError, ValueError):
+        return [top]
+    return [top, git_folder.parents[2]] if git_folder.match(".git/worktrees/*") else [top]
+
+
+def read_layers(arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> list[Layer]:
+    """Weakest first."""
+    home = Path(environment.get("HOME") or Path.home())
+    chosen = environment.get("CLAUDE_CONFIG_DIR")
+    user_file = Path(chosen or home / ".claude", "settings.json")
+    sources = last_value(arguments, "--setting-sources")
+    scopes = [word.strip() for word in ("user,project,local" if sources is None else sources).split(",")]
+    files: list[tuple[Scope, Path]] = [
+        ("user", user_file),
+        ("user" if folder / ".claude" == user_file.parent else "project", folder / ".claude/settings.json"),
+        *(("local", root / ".claude/settings.local.json") for root in dict.fromkeys([folder, *_checkouts(folder)])),
+    ]
+    files = [] if has_flag(arguments, "--restricted") else [file for file in files if file[0] in scopes]
+    files.insert(0, ("global", Path(chosen or home, ".claude.json")))
+    managed = [MANAGED_FOLDER / "managed-settings.json", *sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json"))]
+    flag = last_value(arguments, "--settings")
+    return [
+        *(Layer(scope, str(path), _read(path)) for scope, path in files),
+        *(_flag_layer(flag, folder) if flag else ()),
+        *(Layer("managed", str(path), _read(path)) for path in managed),
+    ]
+
+
+def is_trusted(layers: Sequence[Layer], folder: Path) -> bool:
+    """Whether the user has told Claude Code that they trust this folder, or one above it."""
+    projects = layers[0].settings.get("projects")
+    paths = (folder, *folder.parents, *_checkouts(folder))
+    entries = (projects.get(str(path)) for path in paths) if isinstance(projects, dict) else ()
+    return any(isinstance(entry, dict) and entry.get("hasTrustDialogAccepted") is True for entry in entries)

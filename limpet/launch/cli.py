@@ -1,0 +1,73 @@
+"""The command line that both launchers share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+_ABOUT = """Run {title} through Limpet.
+
+Limpet's options come first. From the first word that is not one of them, everything goes to {title} unchanged.
+For its own help, run `limpet {name} -- --help`."""
+
+
+class _LeadingOptions(TyperCommand):
+    """Takes options only from the start of the line, so that none of the client's is mistaken for Limpet's."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        options = [param for param in self.get_params(ctx) if param.param_type_name == "option"]
+        takes_value = {name: not getattr(option, "is_flag", False) for option in options for name in option.opts}
+        count = 0
+        while count < len(args):
+            name, equals, value = args[count].partition("=")
+            following = value if equals else "".join(args[count + 1 : count + 2])
+            if name not in takes_value or (name == "--config" and "=" in following):  # Codex has `--config key=value`.
+                break
+            count += 2 if takes_value[name] and not equals else 1
+        own, theirs = args[:count], args[count:]
+        ctx.meta["limpet.flags"] = own
+        return super().parse_args(ctx, own + (["--"] if theirs and theirs[0] != "--" else []) + theirs)
+
+
+OPTIONS = {"cls": _LeadingOptions}
+
+
+def launcher(name: str, title: str) -> Callable[..., None]:
+    def command(
+        ctx: typer.Context,
+        args: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help=f"Passed to {title}.")] = None,
+        memory: Annotated[bool, typer.Option("--memory", help="Give this run Limpet's memory tools.")] = False,
+        intercept: Annotated[
+            bool, typer.Option("--intercept", help="Connect by HTTPS_PROXY instead of a base URL.")
+        ] = False,
+        policy: Annotated[str | None, typer.Option(help="sticky, dedupe, shadow, epoch or off.")] = None,
+        level: Annotated[str | None, typer.Option(help="careful, balanced or aggressive.")] = None,
+        judge: Annotated[str | None, typer.Option(help="local, jev, anthropic, openai or none.")] = None,
+        gate_tokens: Annotated[int | None, typer.Option(help="The context size at which judging starts.")] = None,
+        upstream: Annotated[str | None, typer.Option(metavar="URL", help="Send every request to this origin.")] = None,
+        port: Annotated[int | None, typer.Option(help="The proxy's port. Default: any free one.")] = None,
+        state_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Where decisions are kept.")] = None,
+        record: Annotated[Path | None, typer.Option(metavar="RUN_DIR", help="Record every request there.")] = None,
+        config: Annotated[Path | None, typer.Option(metavar="FILE", help="Limpet's configuration file.")] = None,
+    ) -> None:
+        from limpet.launch.run import launch
+        from proxy.config import load_settings
+
+        settings = load_settings(
+            config,
+            intercept=intercept or None,
+            policy=policy,
+            level=level,
+            judge=judge,
+            gate_tokens=gate_tokens,
+            upstream=upstream,
+            port=port,
+            state_dir=state_dir,
+            record=record,
+        )
+        launch(name, args or [], settings, memory=memory, own_flags=ctx.meta["limpet.flags"])
+
+    command.__doc__ = _ABOUT.format(name=name, title=title)
+    return command

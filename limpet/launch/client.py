@@ -1,0 +1,86 @@
+"""What a launcher needs to know about a client."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+from proxy.settings import Settings
+
+MEMORY_SERVER = "limpet"
+
+
+class Setting(NamedTuple):
+    value: str
+    source: str
+    """Where the user would go to change it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Wiring:
+    """How one run reaches its proxy."""
+
+    base_url: str | None
+    """None when the client is to connect by HTTPS_PROXY."""
+    variables: Mapping[str, str]
+    websocket: bool
+    memory_command: Sequence[str]
+    """Empty for a run without memory."""
+    scratch: Path
+    """An owner-only folder that lasts as long as the run."""
+
+
+class Invocation(NamedTuple):
+    arguments: list[str]
+    variables: dict[str, str]
+    """To be laid over the user's environment."""
+
+
+class Client(ABC):
+    """A client as it would start with these arguments and variables in this folder. Its files are only ever read."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]
+    install_command: ClassVar[str]
+    housekeeping: ClassVar[frozenset[str]]
+    """First arguments, such as `login`, that call no model and so need no proxy."""
+    upstream_settings: ClassVar[tuple[str, ...]]
+    """The settings that its base URL stands in for."""
+    ca_variables: ClassVar[tuple[str, ...]]
+    """The variables from which it takes extra authorities; the first wins."""
+
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> None:
+        self.arguments = list(arguments)
+        self.environment = environment
+        self.folder = folder
+
+    def variable(self, name: str) -> Setting | None:
+        """A variable as the client will see it."""
+        return Setting(self.environment[name], "the environment") if self.environment.get(name) else None
+
+    def ca_bundle(self) -> Path | None:
+        named = (self.folder / found.value for name in self.ca_variables if (found := self.variable(name)))
+        return next((path for path in named if path.is_file()), None)
+
+    def base_path(self, settings: Settings) -> str:
+        """What follows the proxy's address in its base URL."""
+        return ""
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raise `LimpetError` if this run cannot be launched safely."""
+
+    @abstractmethod
+    def base_url(self) -> Setting | None:
+        """Where it would send model requests without Limpet, if not to its provider."""
+
+    @abstractmethod
+    def bypass(self) -> str | None:
+        """The setting that will take its requests past Limpet, if there is one."""
+
+    @abstractmethod
+    def invocation(self, wiring: Wiring) -> Invocation: ...
+
+    @abstractmethod
+    def resume_arguments(self, session: str | None) -> list[str]: ...

@@ -1,0 +1,91 @@
+"""Codex. Only its provider's address changes, so its login, its provider and its saved sessions stay as they are."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from limpet.launch.arguments import end_of_options, has_flag, last_value, without_option
+from limpet.launch.client import MEMORY_SERVER, Client, Invocation, Setting, Wiring
+from limpet.launch.codex_config import CodexConfig
+from proxy.errors import LimpetError
+from proxy.settings import Settings
+
+_BUILT_IN = "openai"
+_FIXED_PROVIDERS = ("ollama", "lmstudio", "amazon-bedrock")
+_HOUSEKEEPING = frozenset(
+    {"archive", "completion", "delete", "doctor", "features", "help", "login", "logout", "mcp", "plugin", "sandbox"}
+    | {"unarchive", "update", "-h", "--help", "-V", "--version"}
+)
+_TAKE_A_VALUE = ("-c", "--config", "-m", "--model", "-p", "--profile", "-C", "--cd", "-s", "--sandbox", "--enable")
+
+
+def _toml(value: object) -> str:
+    """JSON's strings and lists are TOML too, unless astral characters are escaped."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+class Codex(Client):
+    name = "codex"
+    title = "Codex"
+    install_command = "npm install -g @openai/codex"
+    housekeeping = _HOUSEKEEPING
+    upstream_settings = ("openai_upstream", "chatgpt_upstream")
+    ca_variables = ("CODEX_CA_CERTIFICATE", "SSL_CERT_FILE")
+
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> None:
+        super().__init__(arguments, environment, (folder / (last_value(arguments, "-C", "--cd") or "")).resolve())
+        self._config = CodexConfig(arguments, environment)
+        chosen = self._config.text("model_provider")
+        self._provider = chosen.value if chosen else _BUILT_IN
+
+    def check(self) -> None:
+        if "." in self._provider:
+            raise LimpetError(f"Codex's -c cannot address the provider {self._provider!r}. Give it a name with no dot.")
+
+    def base_url(self) -> Setting | None:
+        return None if self.bypass() else self._config.text(*self._base_url_key())
+
+    def _base_url_key(self) -> tuple[str, ...]:
+        return ("openai_base_url",) if self._provider == _BUILT_IN else ("model_providers", self._provider, "base_url")
+
+    def base_path(self, settings: Settings) -> str:
+        """The proxy chooses between OpenAI and ChatGPT by the login, unless there is one address for both."""
+        if settings.upstream or settings.openai_upstream != settings.chatgpt_upstream:
+            return "/v1"
+        return f"/_limpet/origin/openai{urlsplit(settings.openai_upstream).path}"
+
+    def bypass(self) -> str | None:
+        for flag in ("--oss", "--remote", "--cloud"):
+            if has_flag(self.arguments, flag):
+                return f"{flag} takes Codex elsewhere"
+        if self._provider in _FIXED_PROVIDERS:
+            return f"the address of Codex's built-in provider {self._provider} cannot be set"
+        return None
+
+    def invocation(self, wiring: Wiring) -> Invocation:
+        overrides: dict[str, object] = {}
+        if wiring.base_url and not self.bypass():
+            overrides[".".join(self._base_url_key())] = wiring.base_url
+        elif not self.bypass():  # Any such override keeps Codex off its shared server, which lacks our variables.
+            overrides["model_provider"] = self._provider
+        # The built-in provider has no such switch: it meets the proxy's 426 and moves to HTTP at once.
+        if not wiring.websocket and self._provider not in (_BUILT_IN, *_FIXED_PROVIDERS):
+            overrides[f"model_providers.{self._provider}.supports_websockets"] = False
+        if wiring.memory_command:
+            command, *args = wiring.memory_command
+            server = {"command": command, "args": args, "required": True, "default_tools_approval_mode": "approve"}
+            overrides |= {f"mcp_servers.{MEMORY_SERVER}.{key}": value for key, value in server.items()}
+        added = [word for key, value in overrides.items() for word in ("-c", f"{key}={_toml(value)}")]
+        end = end_of_options(self.arguments)  # The last override of a key wins.
+        return Invocation([*self.arguments[:end], *added, *self.arguments[end:]], dict(wiring.variables))
+
+    def resume_arguments(self, session: str | None) -> list[str]:
+        profile = last_value(self.arguments, "-p", "--profile")
+        is_headless = without_option(self.arguments, *_TAKE_A_VALUE)[:1] in (["exec"], ["e"])
+        return [
+            *(("-p", profile) if profile else ()),
+            *(("exec",) if is_headless else ()),
+            "resume",
+            session or "--last",
+        ]

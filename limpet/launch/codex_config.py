@@ -1,0 +1,59 @@
+"""Codex's configuration, as far as it decides where requests go. A project's own file has no say in that."""
+
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from limpet.launch.arguments import has_flag, last_value, option_values
+from limpet.launch.client import Setting
+from proxy.errors import LimpetError
+
+SYSTEM_FOLDER = Path("/etc/codex")
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise LimpetError(f"cannot read Codex's configuration {path}: {error}. Mend it and try again.") from error
+
+
+def _override(text: str) -> dict[str, Any]:
+    """`-c a.b=value` as a table. As in Codex, a value that is not TOML is a string."""
+    path, _, literal = text.partition("=")
+    try:
+        value = tomllib.loads(f"value = {literal.strip()}")["value"]
+    except ValueError:
+        value = literal.strip().strip("\"'")
+    first, *rest = path.strip().split(".")
+    for key in reversed(rest):
+        value = {key: value}
+    return {first: value}
+
+
+class CodexConfig:
+    def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
+        home = Path(environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex"))
+        profile = last_value(arguments, "-p", "--profile")
+        files = [SYSTEM_FOLDER / "config.toml"]
+        if not has_flag(arguments, "--ignore-user-config"):
+            files += [home / "config.toml", *([home / f"{profile}.config.toml"] if profile else ())]
+        self._layers = [(str(path), _read(path)) for path in files]
+        overrides = [("-c", _override(text)) for text in option_values(arguments, "-c", "--config")]
+        for source, table in list(self._layers):  # Earlier versions keep profiles inside the main file.
+            profiles = table.get("profiles")
+            if isinstance(profiles, dict) and isinstance(chosen := profiles.get(profile or table.get("profile")), dict):
+                self._layers.append((source, chosen))
+        self._layers += overrides
+
+    def text(self, *keys: str) -> Setting | None:
+        for source, table in reversed(self._layers):
+            value: Any = table
+            for key in keys:
+                value = value.get(key) if isinstance(value, dict) else None
+            if isinstance(value, str):
+                return Setting(value, source) if value else None
+        return None

@@ -1,0 +1,155 @@
+"""A launcher's hold on a proxy: found or started, restarted if it dies, and gone after its last user.
+
+Launchers with the same fingerprint share a folder. Each holds a shared lock on `users` there, which the system drops
+even if the launcher is killed. Whoever looks for the proxy or starts it holds `turn` meanwhile.
+"""
+
+import fcntl
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Self
+
+import psutil
+
+from limpet.launch.addresses import is_listening, limpet_health, own_limpet_health
+from proxy.errors import LimpetError
+from proxy.private import private_file, private_folder, write_private
+from proxy.settings import Settings
+
+PYTHON = (sys.executable, "-P")
+"""Without -P, a `proxy.py` or `json.py` in the user's project would be imported in place of the real one."""
+
+_WATCH_SECONDS = 0.25
+_RETRY_SECONDS = 2.0
+_CLOSING_SECONDS = 5.0
+_MAX_LOG_BYTES = 5_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Proxy:
+    port: int
+    pid: int
+    intercept_port: int | None
+    intercept_ca: str | None
+
+
+class Lease:
+    def __init__(self, settings: Settings, fingerprint: str) -> None:
+        self.settings = settings
+        self.restarts = 0
+        self.failure: str | None = None
+        """Why the proxy could not be restarted, if it is still down."""
+        self._fingerprint = fingerprint
+        self._folder = settings.state_dir / "launch" / fingerprint[:16]
+        self.log_path = self._folder / "proxy.log"
+        self._leaving = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self) -> Self:
+        try:
+            private_folder(private_folder(self.settings.state_dir) / "launch")
+            self._users = os.open(private_file(self._folder / "users"), os.O_RDWR)
+            os.set_inheritable(self._users, True)  # If this launcher is killed, its client still holds the proxy.
+            fcntl.flock(self._users, fcntl.LOCK_SH)
+            with self._turn():
+                self.proxy = self._find() or self._start(self._first_port(), self.settings.intercept_port)
+        except OSError as error:
+            raise LimpetError(
+                f"cannot use {self.settings.state_dir}: {error.strerror}. Choose another folder with --state-dir."
+            ) from error
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._leaving.set()
+        self._watcher.join()
+        is_ours = self._noted("pid") == self.proxy.pid
+        fcntl.flock(self._users, fcntl.LOCK_UN)  # Also for whatever the client left running with a copy of it.
+        if is_ours and not self._has_other_users():
+            with suppress(psutil.Error):  # Once it has gone, its records are complete.
+                psutil.Process(self.proxy.pid).wait(_CLOSING_SECONDS)
+        os.close(self._users)
+
+    def _has_other_users(self) -> bool:
+        """If neither kind of lock can be had, the closing proxy holds it."""
+        for kind in (fcntl.LOCK_EX, fcntl.LOCK_SH):
+            with suppress(BlockingIOError):
+                fcntl.flock(self._users, kind | fcntl.LOCK_NB)
+                fcntl.flock(self._users, fcntl.LOCK_UN)
+                return kind == fcntl.LOCK_SH
+        return False
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with private_file(self._folder / "turn").open("rb+") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            yield
+
+    def _noted(self, name: str) -> int:
+        """The port or pid of the proxy that a launcher last started, or 0."""
+        try:
+            return int(json.loads((self._folder / "proxy.json").read_bytes())[name])
+        except (OSError, ValueError, KeyError, TypeError):
+            return 0
+
+    def _first_port(self) -> int:
+        """The default port is left for `limpet serve`, whose clients expect a proxy that stays."""
+        is_chosen = "port" in self.settings.model_fields_set
+        return self.settings.port if is_chosen and not is_listening(self.settings.port) else 0
+
+    def _find(self) -> Proxy | None:
+        ports = (port for port in (self._noted("port"), self.settings.port) if port)
+        return next(filter(None, map(self._match, ports)), None)
+
+    def _match(self, port: int) -> Proxy | None:
+        health = own_limpet_health(port, self.settings.token)
+        if not health or health.get("fingerprint") != self._fingerprint:
+            return None
+        return Proxy(port, health["pid"], health.get("intercept_port"), health.get("intercept_ca"))
+
+    def _start(self, port: int, intercept_port: int) -> Proxy:
+        settings = self.settings.model_dump(mode="json") | {"port": port, "intercept_port": intercept_port}
+        is_large = private_file(self.log_path).stat().st_size > _MAX_LOG_BYTES
+        with self.log_path.open("wb" if is_large else "ab") as log:
+            host = subprocess.Popen(
+                [*PYTHON, "-m", "limpet.launch.host", self._folder / "users"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                cwd=self._folder,
+                start_new_session=True,  # Ctrl-C and a closed terminal concern one launcher, not the proxy.
+            )
+        threading.Thread(target=host.wait, daemon=True).start()
+        assert host.stdin and host.stdout
+        with suppress(BrokenPipeError), host.stdin:
+            host.stdin.write(json.dumps(settings).encode())
+        with host.stdout:
+            answer = json.loads(host.stdout.readline() or "{}")
+        if "port" not in answer or not (health := limpet_health(answer["port"], self.settings.token)):
+            host.terminate()
+            raise LimpetError(answer.get("error", f"the proxy did not start. See {self.log_path}"))
+        write_private(self._folder / "proxy.json", json.dumps({"port": answer["port"], "pid": host.pid}).encode())
+        return Proxy(answer["port"], host.pid, health.get("intercept_port"), health.get("intercept_ca"))
+
+    def _watch(self) -> None:
+        """It prints nothing, as the client owns the screen."""
+        while not self._leaving.wait(_RETRY_SECONDS if self.failure else _WATCH_SECONDS):
+            if self._is_up():
+                continue
+            try:
+                with self._turn():
+                    self.proxy = self._match(self.proxy.port) or self._start(
+                        self.proxy.port, self.proxy.intercept_port or 0
+                    )
+                self.restarts, self.failure = self.restarts + 1, None
+            except (LimpetError, OSError) as error:
+                self.failure = str(error)
+
+    def _is_up(self) -> bool:
+        return psutil.pid_exists(self.proxy.pid) and is_listening(self.proxy.port)

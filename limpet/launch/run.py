@@ -1,0 +1,118 @@
+"""One launch, from settings to exit status."""
+
+import os
+import secrets
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from pydantic import ValidationError
+
+from limpet.launch import network, summary
+from limpet.launch.addresses import LOOPBACK, is_limpet_url
+from limpet.launch.child import exit_like, run_child
+from limpet.launch.claude import ClaudeCode
+from limpet.launch.client import Client, Wiring
+from limpet.launch.codex import Codex
+from limpet.launch.lease import PYTHON, Lease
+from limpet.notice import first_run_notice
+from proxy.errors import LimpetError
+from proxy.server import fingerprint
+from proxy.settings import Settings
+from proxy.store import open_store
+
+CLIENTS: dict[str, type[Client]] = {"claude": ClaudeCode, "codex": Codex}
+
+
+def _say(text: str) -> None:
+    """On stderr, as stdout is the client's. The terminal may be gone by now."""
+    with suppress(OSError):
+        print(f"limpet: {summary.printable(text)}", file=sys.stderr, flush=True)
+
+
+def settings_for(client: Client, settings: Settings) -> Settings:
+    """The proxy goes where the client would have gone, and serves only this machine."""
+    changes: dict[str, object] = {"host": LOOPBACK}
+    base_url = client.base_url()
+    if base_url and settings.intercept and not base_url.value.startswith("https://"):
+        raise LimpetError(
+            f"--intercept sees only https, and the base URL in {base_url.source} is not. Drop one of them."
+        )
+    if base_url and not is_limpet_url(base_url.value, settings.port) and (settings.intercept or not settings.upstream):
+        changes |= dict.fromkeys(client.upstream_settings, base_url.value)
+    for name in ("upstream",) if settings.upstream else client.upstream_settings:
+        if name not in changes and is_limpet_url(getattr(settings, name), settings.port):
+            raise LimpetError(f"`{name}` points at a Limpet. Set it to your provider or gateway.")
+    try:
+        return Settings.model_validate(settings.model_dump(exclude_unset=True) | changes)
+    except ValidationError as error:
+        advice = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise LimpetError(f"cannot use the base URL in {base_url and base_url.source}: {advice}.") from None
+
+
+def _wiring(client: Client, lease: Lease, tag: str, memory: bool, scratch: Path) -> Wiring:
+    settings, proxy = lease.settings, lease.proxy
+    base_url = None
+    if settings.intercept:
+        url = f"http://{tag}:{settings.token or 'none'}@{LOOPBACK}:{proxy.intercept_port}"
+        variables = network.through_interceptor(url, Path(str(proxy.intercept_ca)), client, scratch)
+    else:
+        token = f"/_limpet/token/{settings.token}" if settings.token else ""
+        base_url = f"http://{LOOPBACK}:{proxy.port}{token}/_limpet/run/{tag}{client.base_path(settings)}"
+        variables = network.direct_to(LOOPBACK, client)
+    places = ("--project", str(client.folder), "--state-dir", str(settings.state_dir))
+    memory_command = (*PYTHON, "-m", "limpet", "mcp", *places) if memory else ()
+    return Wiring(base_url, variables, settings.websocket, memory_command, scratch)
+
+
+def _report(client: Client, lease: Lease, tag: str, own_flags: Sequence[str]) -> None:
+    with open_store(lease.settings) as store:
+        rows = store.ledger.requests.select("WHERE run = ? AND kind != 'count' ORDER BY at", tag)
+    if lease.failure:
+        _say(f"warning: the proxy stopped and could not be restarted: {lease.failure}")
+    elif lease.restarts:
+        _say(f"the proxy stopped and was restarted. Its log is {lease.log_path}")
+    if not rows:
+        cause = client.bypass() or f"if {client.title} called a model, it bypassed Limpet. Run `limpet doctor`"
+        _say(f"warning: no request came through the proxy: {cause}.")
+        return
+    _say(summary.summary_line(rows))
+    for warning in summary.warnings(rows):
+        _say(f"warning: {warning}")
+    resume = ["limpet", client.name, *own_flags, *client.resume_arguments(summary.last_session(rows))]
+    _say(f"resume with: {shlex.join(resume)}")
+
+
+def _run(client: Client, program: str, settings: Settings, memory: bool, own_flags: Sequence[str]) -> int:
+    tag = secrets.token_hex(8)
+    environment = network.proxys_environment(client)
+    os.environ.clear()
+    os.environ.update(environment)  # The fingerprint covers these, and a proxy started from here inherits them.
+    lease = Lease(settings, fingerprint(settings))
+    with lease, tempfile.TemporaryDirectory(prefix="limpet-") as scratch:
+        arguments, variables = client.invocation(_wiring(client, lease, tag, memory, Path(scratch)))
+        if notice := first_run_notice(settings):
+            print(notice, file=sys.stderr, flush=True)
+        status = run_child([program, *arguments], network.childs_environment(client.environment, variables))
+    try:
+        _report(client, lease, tag, own_flags)
+    except LimpetError as error:
+        _say(f"no summary: {error}")
+    return status
+
+
+def launch(name: str, arguments: list[str], settings: Settings, *, memory: bool, own_flags: Sequence[str]) -> NoReturn:
+    kind = CLIENTS[name]
+    if (program := shutil.which(name)) is None:
+        raise LimpetError(f"there is no `{name}` on PATH. Install {kind.title}: {kind.install_command}")
+    environment = network.users_environment(os.environ)
+    if arguments and arguments[0] in kind.housekeeping:
+        exit_like(run_child([program, *arguments], environment))
+    client = kind(arguments, environment, Path.cwd())
+    client.check()
+    exit_like(_run(client, program, settings_for(client, settings), memory, own_flags))

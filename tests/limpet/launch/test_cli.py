@@ -1,0 +1,49 @@
+import pytest
+from typer.testing import CliRunner
+
+from limpet.main import build_app
+
+
+@pytest.fixture
+def parse(monkeypatch):
+    def parsed(*words):
+        seen = {}
+
+        def launch(name, arguments, settings, **options):
+            seen.update(arguments=arguments, settings=settings, **options)
+
+        monkeypatch.setattr("limpet.launch.run.launch", launch)
+        result = CliRunner().invoke(build_app(list(words)), words, catch_exceptions=False)
+        assert result.exit_code == 0, result.output
+        return seen or result.output
+
+    return parsed
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        [],
+        ["-p", "--memory"],
+        ["--append-system-prompt", "--intercept"],
+        ["--config", 'model="x"', "exec"],
+        ["--config=model=x", "--policy", "off"],
+        ["exec", "--help"],
+        ["--memory-limit", "-abc", "--", "--port", ""],
+    ],
+)
+def test_the_clients_words_arrive_unchanged(words, parse):
+    seen = parse("codex", *words)
+    assert (seen["arguments"], seen["memory"], seen["own_flags"]) == (words, False, [])
+
+
+def test_limpets_options_are_those_at_the_start(parse, tmp_path):
+    (tmp_path / "limpet.toml").write_text("gate_tokens = 7")
+    own = ["--memory", "--policy=off", "--config", str(tmp_path / "limpet.toml")]
+    seen = parse("claude", *own, "--", "--help", "--", "x")
+    assert (seen["arguments"], seen["memory"], seen["own_flags"]) == (["--help", "--", "x"], True, own)
+    assert (seen["settings"].policy, seen["settings"].gate_tokens) == ("off", 7)
+
+
+def test_help_at_the_start_is_limpets(parse):
+    assert "--memory" in parse("claude", "--help")

@@ -1,0 +1,67 @@
+import tomllib
+
+import pytest
+
+from limpet.launch.client import Wiring
+from limpet.launch.codex import Codex
+from proxy.errors import LimpetError
+
+CONFIG = """
+openai_base_url = "https://built-in.example/v1"
+[model_providers.corp]
+base_url = "https://corp.example/v1"
+[profiles.old]
+model_provider = "corp"
+"""
+
+
+@pytest.fixture
+def codex(tmp_path):
+    (tmp_path / "config.toml").write_text(CONFIG)
+    (tmp_path / "work.config.toml").write_text('model_provider = "corp"')
+    return lambda *arguments: Codex(arguments, {"CODEX_HOME": str(tmp_path)}, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ([], "https://built-in.example/v1"),
+        (["-p", "work"], "https://corp.example/v1"),
+        (["--profile=old"], "https://corp.example/v1"),
+        (["exec", "-cmodel_provider=corp"], "https://corp.example/v1"),
+        (["-p", "work", "--config", 'model_providers.corp={base_url="https://flag"}'], "https://flag"),
+        (["--", "-c", "model_provider=corp"], "https://built-in.example/v1"),
+        (["exec", "--ignore-user-config"], None),
+        (["--oss"], None),
+    ],
+)
+def test_the_base_url_is_that_of_the_provider_in_force(arguments, expected, codex):
+    found = codex(*arguments).base_url()
+    assert (found and found.value) == expected
+
+
+def test_only_the_providers_address_and_transport_change(codex, tmp_path):
+    arguments, variables = codex("-p", "work", "--", "task").invocation(Wiring("http://proxy", {}, False, (), tmp_path))
+    assert variables == {}
+    assert arguments == [
+        *("-p", "work", "-c", 'model_providers.corp.base_url="http://proxy"'),
+        *("-c", "model_providers.corp.supports_websockets=false", "--", "task"),
+    ]
+
+
+def test_an_odd_path_stays_a_path(codex, tmp_path):
+    command = ["/py thon", 'a "b"\\\n\U0001f41a']
+    arguments, _ = codex().invocation(Wiring(None, {}, True, command, tmp_path))
+    server = tomllib.loads("\n".join(word for word in arguments if word.startswith("mcp_")))["mcp_servers"]["limpet"]
+    assert [server["command"], *server["args"]] == command
+
+
+def test_the_resume_command_keeps_the_mode_and_the_profile(codex):
+    assert codex("-p", "work", "exec", "task").resume_arguments("id") == ["-p", "work", "exec", "resume", "id"]
+    assert codex("-m", "exec").resume_arguments(None) == ["resume", "--last"]
+
+
+def test_a_broken_configuration_is_named(codex, tmp_path):
+    (tmp_path / "config.toml").write_text("model = ")
+    with pytest.raises(LimpetError, match=r"config\.toml"):
+        codex()

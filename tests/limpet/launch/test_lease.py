@@ -1,0 +1,65 @@
+"""The life of the proxy, through real launchers."""
+
+import os
+import signal
+import socket
+
+import psutil
+
+from limpet.launch.addresses import is_listening, limpet_health
+from tests.support.launchers import LIMPET, eventually
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def test_two_at_once_share_a_proxy_that_survives_a_kill_and_ends_with_the_last(launchers, simulator):
+    first, second = (launchers.spawn("--upstream", simulator.url) for _ in range(2))
+    assert first.started().port == second.started().port
+    assert (first.tell("ask"), second.tell("ask"), second.tell("ask")) == (200, 200, 200)
+
+    killed = first.proxy_pid
+    os.kill(killed, signal.SIGKILL)
+    restarted = eventually(lambda: (health := limpet_health(first.port)) and health["pid"] != killed and health["pid"])
+    assert "limpet: 1 request" in first.finish()[1]
+
+    assert second.tell("ask") == 200
+    assert second.proxy_pid == restarted
+    _, errors = second.finish()
+    assert "limpet: 3 requests" in errors
+    assert "was restarted" in errors
+    eventually(lambda: not is_listening(second.port))
+
+
+def test_a_killed_launcher_leaves_the_proxy_to_its_client_and_no_longer(launchers, simulator):
+    launch = launchers.start("--upstream", simulator.url)
+    proxy = psutil.Process(launch.proxy_pid)
+    launch.process.kill()
+    launch.process.wait()
+    assert launch.tell("ask") == 200
+    assert launch.proxy_pid == proxy.pid
+    launch.finish()
+    eventually(lambda: not is_listening(launch.port))
+
+
+def test_a_running_server_is_reused_only_when_it_matches_and_is_left_running(launchers, simulator):
+    port = free_port()
+    flags = ("--port", str(port), "--upstream", simulator.url)
+    server = launchers.spawn(*flags, command=[*LIMPET, "serve"]).process
+    eventually(lambda: limpet_health(port))
+
+    same, other = launchers.spawn(*flags), launchers.spawn(*flags, "--policy", "off")
+    assert same.started().proxy_pid == server.pid
+    assert other.started().port != port
+    assert (same.tell("ask"), other.tell("ask")) == (200, 200)
+    assert "limpet: 1 request" in same.finish()[1]
+    other.finish()
+    assert limpet_health(port)["pid"] == server.pid
+
+
+def test_a_proxy_that_cannot_start_says_why_and_the_client_never_runs(launchers):
+    status, errors = launchers.spawn("--judge", "jev").finish()
+    assert status == 2
+    assert "judge_key_env" in errors

@@ -1,0 +1,81 @@
+import json
+
+import pytest
+
+from bench.simulator import Fault
+from limpet.launch.claude import ClaudeCode
+from limpet.launch.codex import Codex
+from limpet.launch.run import settings_for
+from proxy.errors import LimpetError
+from proxy.settings import Settings
+
+UNBOUND = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
+
+
+def test_a_run_keeps_the_base_url_as_upstream_and_ends_with_a_summary(launchers, simulator, private_home):
+    words = ["-p", "--memory", "two words", "--", "--policy", ""]
+    launch = launchers.start("--level=balanced", *words, variables={"ANTHROPIC_BASE_URL": f"{simulator.url}/gateway"})
+    assert launch.client["arguments"] == words
+    assert launch.client["variables"]["ENABLE_TOOL_SEARCH"] == "true"
+    assert launch.tell("ask") == 200
+    simulator.inject(Fault(status=400, message=UNBOUND, times=None))
+    assert launch.tell("ask") == 400
+
+    # An agent that starts another agent: the inner one goes to the gateway too, not through the outer run.
+    inner = launchers.start("--level=balanced", variables=launch.client["variables"])
+    assert inner.port == launch.port
+    assert "no request came through" in inner.finish()[1]
+
+    status, errors = launch.finish("exit 5")
+    assert status == 5
+    assert {received.path for received in simulator.log if received.method == "POST"} == {"/gateway/v1/messages"}
+    assert "limpet: 2 requests" in errors
+    assert "warning: the provider answered 1 request with a binding 400" in errors
+    assert errors.endswith("resume with: limpet claude --level=balanced --resume session-1\n")
+    assert not list(private_home.glob(".claude*"))
+    assert [path.name for path in launchers.project.iterdir()] == ["proxy.py"]
+
+
+def test_a_run_that_bypassed_the_proxy_names_the_cause(launchers):
+    status, errors = launchers.start(variables={"CLAUDE_CODE_USE_BEDROCK": "1"}).finish()
+    assert status == 0
+    assert "no request came through the proxy: CLAUDE_CODE_USE_BEDROCK is set in the environment" in errors
+
+
+def test_a_token_is_presented(launchers, simulator):
+    launch = launchers.start("--upstream", simulator.url, variables={"LIMPET_TOKEN": "t" * 20})
+    assert launch.tell("ask") == 200
+    assert "t" * 20 not in launch.finish()[1]
+
+
+def test_a_missing_client_is_explained(launchers):
+    status, errors = launchers.spawn(variables={"PATH": str(launchers.project)}).finish()
+    assert (status, errors.startswith("limpet: there is no `claude` on PATH. Install Claude Code")) == (2, True)
+
+
+def claude_with(folder, base_url):
+    return ClaudeCode([], {"HOME": str(folder), "ANTHROPIC_BASE_URL": base_url}, folder)
+
+
+def test_a_limpet_url_is_never_the_upstream(tmp_path):
+    usual = Settings(port=0)
+    stale = claude_with(tmp_path, "http://127.0.0.1:1/_limpet/run/abc")
+    assert settings_for(stale, usual).anthropic_upstream == usual.anthropic_upstream
+    with pytest.raises(LimpetError, match="`upstream` points at a Limpet"):
+        settings_for(stale, Settings(upstream="http://127.0.0.1:1/_limpet/run/abc"))
+
+
+def test_a_base_url_that_cannot_be_an_upstream_is_refused_without_quoting_it(tmp_path):
+    with pytest.raises(LimpetError, match="base URL in the environment: leave credentials out") as raised:
+        settings_for(claude_with(tmp_path, "https://me:secret@gateway.example"), Settings())
+    assert "secret" not in str(raised.value)
+
+
+def test_codexs_base_url_serves_both_kinds_of_login(tmp_path):
+    arguments = ["-c", f"openai_base_url={json.dumps('https://gateway.example/v1')}"]
+    codex = Codex(arguments, {"HOME": str(tmp_path)}, tmp_path)
+    settings = settings_for(codex, Settings())
+    assert settings.openai_upstream == settings.chatgpt_upstream == "https://gateway.example/v1"
+    assert codex.base_path(settings) == "/_limpet/origin/openai/v1"
+    assert codex.base_path(Settings()) == "/v1"
+    assert "port" not in settings.model_fields_set

@@ -1,0 +1,31 @@
+from limpet.launch.summary import last_session, summary_line, warnings
+from proxy.store.rows import RequestRow
+
+
+def row(**fields):
+    return RequestRow("id", 0, **fields)
+
+
+def test_recalls_are_subtracted_and_unknown_usage_is_left_out():
+    rows = [
+        row(result_chars=400, saved_chars=200),
+        row(result_chars=600, saved_chars=200, recalled_chars=150, recalls=1, input=1_000, cache_read=900),
+    ]
+    assert summary_line(rows) == "2 requests, 25.0% of tool output left out, 1 recall, 90% of input read from cache."
+    assert summary_line([row()]) == "1 request."
+
+
+def test_a_loss_and_a_shadow_are_not_called_savings():
+    assert "added 10.0%" in summary_line([row(result_chars=100, saved_chars=20, recalled_chars=30)])
+    assert "would have left out 40.0%" in summary_line([row(result_chars=100, shadow_chars=40)])
+
+
+def test_a_broken_prefix_and_each_notice_are_warned_of_once():
+    assert warnings([row(prefix="client_edit")]) == []
+    found = warnings([row(prefix="limpet_changed", notice="Note."), row(notice="Note.")])
+    assert (len(found), found[0].startswith("Limpet changed history"), found[1]) == (2, True, "Note.")
+
+
+def test_the_session_to_resume_is_not_a_subagents_and_not_an_option():
+    assert last_session([row(session="old"), row(session="new"), row(session="new/agent")]) == "new"
+    assert last_session([row(session="--dangerously-skip-permissions")]) is None

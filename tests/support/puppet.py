@@ -1,0 +1,54 @@
+"""Stands in for a coding client: does what each line of stdin says, and answers with a line of JSON."""
+
+import http.client
+import json
+import os
+import signal
+import sys
+from urllib.parse import urlsplit
+
+
+def say(value):
+    os.write(1, json.dumps(value).encode() + b"\n")
+
+
+def show():
+    return {"arguments": sys.argv[1:], "variables": dict(os.environ), "pid": os.getpid(), "terminal": os.isatty(0)}
+
+
+def ask():
+    url = urlsplit(os.environ["ANTHROPIC_BASE_URL"])
+    body = {"model": "claude-opus-5-6", "max_tokens": 100, "messages": [{"role": "user", "content": "Hello."}]}
+    headers = {"x-api-key": "invented", "anthropic-version": "2023-06-01", "x-claude-code-session-id": "session-1"}
+    connection = http.client.HTTPConnection(url.netloc)
+    try:
+        connection.request("POST", f"{url.path}/v1/messages", json.dumps(body), headers)
+        reply = connection.getresponse()
+        reply.read()
+    except OSError:
+        return None
+    return reply.status
+
+
+def die(name):
+    signal.signal(signal.Signals[name], signal.SIG_DFL)
+    signal.raise_signal(signal.Signals[name])
+
+
+ORDERS = {
+    "show": show,
+    "ask": ask,
+    "die": die,
+    "read": lambda descriptor: os.read(int(descriptor), 100).decode(),
+    "stop": lambda: signal.raise_signal(signal.SIGSTOP),
+    "exit": lambda status: sys.exit(int(status)),
+}
+
+if __name__ == "__main__":
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda number, _: say(signal.Signals(number).name))
+    say(show())
+    for line in sys.stdin:
+        order, *words = line.split()
+        say(ORDERS[order](*words))
