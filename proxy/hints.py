@@ -7,6 +7,8 @@ _CLIENTS = {"claude": "claude-code", "codex": "codex", "opencode": "opencode"}
 
 
 def session_of(headers: Mapping[str, str]) -> str | None:
+    if "x-codex-parent-thread-id" in headers:
+        return f"{headers.get('session-id', '')}/{headers.get('thread-id', '')}"[:200]
     session = next((headers[name] for name in _SESSION_HEADERS if headers.get(name)), None)
     agent = headers.get("x-claude-code-agent-id")
     return session and (f"{session}/{agent}" if agent else session)[:200]

@@ -39,8 +39,7 @@ def fingerprint(settings: Settings) -> str:
 def _refusal(request: web.Request, refusal: Refusal) -> web.Response:
     """In the shape of the provider that the client thinks it is talking to."""
     path = parse_target(request.raw_path).path
-    endpoint = endpoint_of(path)
-    dialect = endpoint.dialect if endpoint else MESSAGES if is_anthropic(path, request.headers) else RESPONSES
+    dialect = MESSAGES if is_anthropic(path, request.headers) else RESPONSES
     headers = {"x-should-retry": str(refusal.retry).lower()} | ({"retry-after": "1"} if refusal.retry else {})
     return web.json_response(
         dialect.error_body(refusal.status, refusal.message), status=refusal.status, headers=headers

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from yarl import URL
 
+from proxy.dialects import MESSAGES, endpoint_of
 from proxy.settings import Settings
 
 _PREFIX = re.compile(r"/_limpet/(token|run|origin)/([A-Za-z0-9_.-]{1,200})(?=[/?]|$)")
@@ -32,6 +33,8 @@ def parse_target(path: str) -> Target:
 
 
 def is_anthropic(path: str, headers: Mapping[str, str]) -> bool:
+    if endpoint := endpoint_of(path):
+        return endpoint.dialect is MESSAGES
     return (
         path.startswith(("/v1/messages", "/api/"))
         or any(name in headers for name in _ANTHROPIC_HEADERS)
