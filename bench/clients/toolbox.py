@@ -69,6 +69,9 @@ class ClaudeToolbox(Toolbox):
             case Subagent(task, name):
                 return [Call("Agent", {"description": name, "prompt": task, "run_in_background": False})]
 
+    def output(self, result: Result) -> str:
+        return result.text.partition("\n\n<system-reminder>")[0]  # Older models get reminders inside results.
+
 
 @dataclass(frozen=True)
 class OpencodeToolbox(Toolbox):

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bench.clients import Playbook, ReadFile, Search, Shell, Subagent, Write
-from bench.demo.project import CUSTOMS, QUOTE, RUN_TESTS, TESTS, write_project
+from bench.demo.project import QUOTE, RUN_TESTS, TESTS, write_project
 from bench.demo.story import FIX_WEIGHT, GAP, RAISE_TAX, STORY
 from bench.simulator import Reply
 
@@ -46,7 +46,7 @@ def _overflow(prompt, box):
 
 def _summarize(prompt):
     """Quotes one marker, as a real summary may."""
-    marker = next(GAP.search(r.text) for r in prompt.results if LEDGERS[2] in str(r.call.input))
+    marker = GAP.search("".join(result.text for result in prompt.results if LEDGERS[2] in str(result.call.input)))
     return f"<summary>{CARRY_ON} Still to read: {marker[0] if marker else 'nothing'}</summary>"
 
 

@@ -1,0 +1,55 @@
+"""The clearing boundary under real clients."""
+
+import re
+
+import pytest
+
+from bench.clients import ClaudeCode, Codex, Playbook, Shell
+from bench.demo.story import GAP
+from bench.simulator import Reply
+from tests.e2e.rig import rig
+from tests.e2e.witness import lineage, violations
+from tests.e2e.workday import LEDGERS
+from tests.support.clients import succeeded
+
+pytestmark = pytest.mark.clients
+
+TASK = "List every ledger."
+EPOCH = {
+    "LIMPET_POLICY": "epoch",
+    "LIMPET_JUDGE": "none",
+    "LIMPET_EPOCH_KEEP_RESULTS": "2",
+    "LIMPET_EPOCH_CLEAR_TOKENS": "3500",
+}
+SEARCHES = [Shell(f"grep -h {name.removesuffix('.py')} {name}") for name in LEDGERS]
+
+
+def recall_the_fourth(prompt, box):
+    """Its id is in its marker, or where the provider cleared it, in the index of the move."""
+    indexed = re.search(rf"(?P<id>\w+) {SEARCHES[3].command}", "".join(result.text for result in prompt.results))
+    found = indexed if prompt.results[3].cleared else GAP.search(prompt.results[3].text)
+    return box.reply(Shell(f"echo limpet:recall {found['id']} 5-60"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [pytest.param(ClaudeCode, {}, id="claude"), pytest.param(Codex, {"provider": "builtin"}, id="codex-websocket")],
+)
+def test_old_results_are_cleared_and_the_prefix_changes_only_at_a_move(tmp_path, kind, settings):
+    with rig(tmp_path, kind, env=lambda _: EPOCH, **settings) as day:
+        steps = [*([search] for search in SEARCHES), [Shell("true")], recall_the_fourth, Reply("Listed.")]
+        day.simulator.model = Playbook(day.client.workspace, {TASK: steps})
+        day.simulator.options.bind_reasoning = False
+        with day.killed_midway(skip=7):
+            run = day.client.run(TASK)
+    assert succeeded(run, day.simulator).answer == "Listed."
+    turns, prefixes = day.simulator.turns, [row.prefix for row in day.proxy.requests()]
+    moves = [turn for parent, turn in lineage(turns) if violations([parent, turn])]
+    assert len({turn.prompt.turns for turn in moves}) == prefixes.count("moved") == 2
+    assert "limpet_changed" not in prefixes
+    assert violations(day.simulator.log) == {"result changed", "prefix changed", "cache missed"}
+    assert turns[-1].signed_in == day.prompt.turns == len(steps) - 1
+    fourth = next(result for turn in turns for result in day.box.results(turn.prompt, SEARCHES[3]))
+    assert "ledger_3_entry_15" in fourth.text and "ledger_3_entry_15" not in day.prompt.results[3].text
+    day.assert_recalled(day.box.output(fourth))
+    assert not any(row.notice for row in day.proxy.requests())
