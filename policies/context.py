@@ -16,8 +16,12 @@ from policies.view import View
 from policies.vocabulary import Vocabulary
 
 _TEXT_CHARS = 8_000
+_RESULTS_BETWEEN_REPEATS = 6
 _RUNNING = re.compile(r'running with (session|cell) ID (\d{1,12})|"(session)_id": ?(\d{1,12})')
-_CLIENT_TEXT = ("<system-reminder>", "<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
+_CLIENT_TEXT = (
+    *("<system-reminder>", "<environment_context>", "<user_instructions>", "# AGENTS.md instructions"),
+    *("<task-notification>", "<subagent_notification>", "<local-command-", "Base directory for this skill:", "<skill>"),
+)
 
 
 @dataclass(slots=True)
@@ -77,7 +81,8 @@ class Context:
         self.has_used_shell = False
         self._steps_by_call: dict[str, Step] = {}
         self._running: dict[str, Action] = {}
-        self._repeats: dict[str, int] = {}
+        self._results = 0
+        self._repeats: dict[str, tuple[int, int]] = {}
         self._cut_reads: dict[str, list[CutRead]] = {}
         self._cut_reads_by_id: dict[str, list[CutRead]] = {}
 
@@ -92,8 +97,9 @@ class Context:
         return step.action if step else None
 
     def times_seen(self, action: Action) -> int:
-        """How many results this very call has had since a file last changed."""
-        return self._repeats.get(action.signature, 0)
+        """How many results this very call has had in a row: with no file changed, and few other results between."""
+        count, last = self._repeats.get(action.signature, (0, 0))
+        return count if self._results - last <= _RESULTS_BETWEEN_REPEATS else 0
 
     def cut_reads(self, path: str) -> Iterator[CutRead]:
         """Earlier reads of `path` that still have gaps, newest first."""
@@ -140,7 +146,8 @@ class Context:
         step = self._steps_by_call[result.call_id]
         step.result_chars = sum(map(len, result.parts))
         step.result_opening = "\n".join(text[:120] for text in view.texts[view.content.start :][:2])
-        self._repeats[action.signature] = self.times_seen(action) + 1
+        self._repeats[action.signature] = (self.times_seen(action) + 1, self._results + 1)
+        self._results += 1
         self.visible.add(action.label, view.bodies, view.numbers, hidden)
         self.known.add([body for line, body in enumerate(view.bodies) if line not in hidden] if hidden else view.bodies)
         for part in result.parts:

@@ -11,6 +11,9 @@ from policies.view import View
 MIN_SAVING_CHARS = 60
 """A gap breaks the reader's flow, so it has to save this much beyond its marker and its risk."""
 
+GAP_COST_CHARS = MIN_SAVING_CHARS + 50
+"""With a short marker."""
+
 _ANY_ID = "x" * MIN_ID_CHARS
 
 
@@ -34,13 +37,19 @@ class Draft:
         return bool(self.cuts) and not self.is_shadow
 
     def take(self, cuts: list[Cut]) -> None:
-        """Adopt those of `cuts` that save more than their marker and their risk cost."""
+        self.cuts = self.worthwhile(cuts)
+
+    def worthwhile(self, cuts: list[Cut]) -> list[Cut]:
+        """Those of `cuts` that save more than their marker and their risk cost, in order."""
         explained: set[str] = set()
-        self.cuts = []
+        chosen = []
         for cut in sorted(cuts, key=lambda cut: cut.start):
-            if self._edit(cut, _ANY_ID, explained).saved >= MIN_SAVING_CHARS + cut.risk:
-                self.cuts.append(cut)
+            # The first marker explains for the later ones too, so the words that it adds count only against itself.
+            pays = self._edit(cut, _ANY_ID, {cut.reason}).saved >= MIN_SAVING_CHARS + cut.risk
+            if pays and (cut.reason in explained or self._edit(cut, _ANY_ID, explained).saved > cut.risk):
+                chosen.append(cut)
                 explained.add(cut.reason)
+        return chosen
 
     def without_cuts(self, note: str) -> "Draft":
         return replace(self, cuts=[], note=note)

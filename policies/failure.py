@@ -27,12 +27,22 @@ _FAILURE = re.compile(
     """,
     re.VERBOSE,
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;]{0,24}m")
+_COLOUR = re.compile(r"(?:\x1b|\^\[)\[[0-9;]{0,24}m")
+_RUNNER_PREFIX = re.compile(
+    r"(?:(?:\d{1,9}[:-])?[^\t]{1,120}\t[^\t]{1,160}\t)?\ufeff?\d{4}-\d\d-\d\dT[\d:.]{8,20}Z "  # A CI service's log.
+    r"| {0,4}[\w@/:.-]{1,60}(?: –| {1,20}\||:(?:build|test|lint):) "  # A task runner's or container's name.
+)
 _SCANNED_CHARS = 2_000
+_EXPLAINING_LINES = 40
+_WEB_TOOL = re.compile(r"^web_{0,2}(?:fetch|search|run)$", re.IGNORECASE)
 
 
-def without_colour(line: str) -> str:
-    return _COLOUR.sub("", line) if "\x1b" in line else line
+def undecorated(line: str) -> str:
+    """A line of a log without its colours, and without what a CI service or task runner put before it."""
+    if "\x1b" in line or "^[" in line:
+        line = _COLOUR.sub("", line)
+    prefix = _RUNNER_PREFIX.match(line)
+    return line[prefix.end() :] if prefix else line
 
 
 def failure_lines(view: View) -> list[int]:
@@ -40,7 +50,7 @@ def failure_lines(view: View) -> list[int]:
     return [
         index
         for index, body in enumerate(view.bodies)
-        if _HINT.search(body, 0, _SCANNED_CHARS) and _FAILURE.search(without_colour(body[:_SCANNED_CHARS]))
+        if _HINT.search(body, 0, _SCANNED_CHARS) and _FAILURE.search(undecorated(body[:_SCANNED_CHARS]))
     ]
 
 
@@ -55,4 +65,28 @@ def has_failed(result: Result, action: Action, reported: list[int]) -> bool:
         return True
     if action.is_shell and any(exit_statuses(result)):
         return True
-    return bool(reported) and (LOG in action.kinds or action.kind in (LOG, OTHER))
+    return bool(reported) and _runs_something(action)
+
+
+def failure_text(view: View, action: Action, reported: list[int]) -> set[int]:
+    """The lines of a failed result that may explain it. If no line is known to, that is all of them."""
+    if not reported and (_runs_something(action) or len(view) < 4 * _EXPLAINING_LINES):
+        return set(range(len(view)))
+    reach = _EXPLAINING_LINES if _runs_something(action) else 2
+    return lines_around([0, *reported, len(view) - 1], reach)
+
+
+def lines_around(lines: list[int], reach: int) -> set[int]:
+    """Ascending `lines`, and those within `reach` of one."""
+    near: set[int] = set()
+    covered = 0
+    for line in lines:
+        near.update(range(max(covered, line - reach), line + reach + 1))
+        covered = line + reach + 1
+    return near
+
+
+def _runs_something(action: Action) -> bool:
+    """Files, matches and web pages quote errors without having any."""
+    is_web = all(_WEB_TOOL.search(tool) for tool in action.inner_tools or [action.tool])
+    return not is_web and (LOG in action.kinds or action.kind in (LOG, OTHER))

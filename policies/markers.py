@@ -10,7 +10,7 @@ from policies.view import View
 RECALL_WORD = "limpet:recall"
 MIN_ID_CHARS = 4
 MARKER_ID = re.compile(RECALL_WORD + r" ([a-z2-7]{4,26})\b")
-MARKER_TEXT = re.compile(r"\[limpet: (?:output )?lines \d{1,9}-\d{1,9} not shown")
+MARKER_TEXT = re.compile(r"\[limpet: .{1,300}?" + RECALL_WORD)
 
 
 def marker_ids(key: str) -> list[str]:
@@ -34,7 +34,7 @@ def marker(view: View, cut: Cut, marker_id: str, *, in_full: bool, is_file: bool
         times = "" if cut.reason in (JUDGE, NOISE, CLEARED) else " twice"
         way_back = f"repeat this call{times} ({RECALL_WORD} {marker_id} {first}-{last})"
     if not in_full:
-        why = "" if cut.reason in (JUDGE, CLEARED) else f" ({cut.why})"
-        return f"[limpet: {lines}{why}; {way_back}]"
+        why = "omitted" if cut.reason in (JUDGE, CLEARED) else cut.why
+        return f"[limpet: {why}; {command if has_shell else way_back}]"
     purpose = "To see them, and before rewriting this file," if is_file and cut.reason == JUDGE else "To see them"
     return f"[limpet: {lines} ({cut.why}), source intact. {purpose} {way_back}]"

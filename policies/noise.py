@@ -5,7 +5,7 @@ from itertools import groupby
 
 from policies.cuts import Cut
 from policies.decision import NOISE
-from policies.failure import without_colour
+from policies.failure import undecorated
 from policies.view import View
 
 MIN_LINES = 5
@@ -42,7 +42,7 @@ _PROGRESS_WORDS = "progress"
 
 def _noise_in(line: str) -> str:
     """What kind of noise a line is, in the words of its marker."""
-    line = without_colour(line[:1000] if "\r" not in line else line)
+    line = undecorated(line[:1000] if "\r" not in line else line)
     if _PASSING.match(line):
         return "passing tests"
     if "\r" in line and line.count("\r") >= 3:

@@ -2,19 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import inf
 
 from policies.actions import OTHER, Action
 from policies.context import Context
 from policies.conversation import Result
-from policies.cuts import Cut, Tolerance
+from policies.cuts import Cut, Tolerance, best_stretches
 from policies.decision import JUDGE
-from policies.draft import Draft
-from policies.failure import failure_lines, has_failed
+from policies.draft import GAP_COST_CHARS, Draft
+from policies.failure import failure_lines, failure_text, has_failed, lines_around
+from policies.generated import find_generated
 from policies.noise import find_noise
 from policies.notes import warn_of_rewrite
 from policies.protection import protected_lines, protection
 from policies.recall import Lookup, answer_recalls, answer_unchanged_stub
-from policies.shell import LOG, READ
+from policies.repeats import find_inner_repeats
+from policies.shell import DIFF, LOG, READ
 from policies.spans import Span, find_spans
 from policies.view import View
 
@@ -57,6 +60,8 @@ class Survey:
     repeats: list[Cut] = field(default_factory=list)
     may_dedupe: bool = False
     spans: list[Span] = field(default_factory=list)
+    line_scores: Mapping[int, float] | None = None
+    """Set by a judge that scores single lines. They then stand in for the scores of their spans."""
     visible_lines: int = 0
     """How much the context showed when `repeats` were found."""
 
@@ -104,7 +109,7 @@ class Planner:
         if survey.may_dedupe and len(context.visible) != survey.visible_lines:  # It may repeat a parallel result.
             self._find_repeats(context, survey)
         by_rule = [*survey.noise, *survey.repeats]
-        judged = _judged_cuts(survey, scores, tolerance, _lines(by_rule)) if scores and tolerance else []
+        judged = _judged_cuts(survey, scores, tolerance, survey.kept | _lines(by_rule)) if scores and tolerance else []
         survey.draft.take([*by_rule, *judged])
         context.add_lines(survey.result, survey.action, survey.view, survey.draft.hidden_lines())
         return survey.draft
@@ -124,26 +129,34 @@ class Planner:
         reported = failure_lines(view)
         failed = has_failed(survey.result, action, reported)
         survey.kept = protected_lines(view, action, self.rules.protect_paths)
-        for line in reported:
-            survey.kept.update(range(line - _LINES_AROUND_FAILURE, line + _LINES_AROUND_FAILURE + 1))
+        survey.kept |= lines_around(reported, _LINES_AROUND_FAILURE)
         # Without a shell, repeating the call is the way back, so a repeat shows its noise too.
         wants_noise = not survey.draft.has_shell and context.times_seen(action) > 0
         is_log = action.kind in (LOG, OTHER) or action.kinds - {"list"} == {LOG}
-        if self.rules.policy != "dedupe" and is_log and not wants_noise:
-            survey.noise = find_noise(view, survey.kept)
-        if failed:  # What explains a failure can stand anywhere in it, so only recognised noise goes.
-            survey.draft.note = "failed"
-            return
+        if self.rules.policy != "dedupe" and not wants_noise:
+            if is_log:
+                survey.noise = find_noise(view, survey.kept)
+            elif DIFF in action.kinds and not failed:
+                survey.noise = find_generated(view, survey.kept, "\n".join([action.command, *context.instructions]))
+        if failed:
+            survey.kept |= failure_text(view, action, reported) - _lines(survey.noise)
         survey.may_dedupe = True
         self._find_repeats(context, survey)
-        if self.rules.policy != "dedupe":
+        if failed:
+            survey.draft.note = "failed"
+        elif self.rules.policy != "dedupe":
             survey.draft.note = self._reason_not_to_judge(context, survey, given)
             if not survey.draft.note:
                 survey.spans = self._spans(context, survey)
 
     def _find_repeats(self, context: Context, survey: Survey) -> None:
-        survey.draft.take(context.visible.find(survey.view, survey.kept | _lines(survey.noise)))
-        survey.repeats, survey.draft.cuts = survey.draft.cuts, []
+        view, draft, noise = survey.view, survey.draft, _lines(survey.noise)
+        repeats = draft.worthwhile(context.visible.find(view, survey.kept | noise))
+        if not survey.action.is_one_read and DIFF not in survey.action.kinds:  # Within a file, a twin is no repeat.
+            inner, sources = find_inner_repeats(view, survey.kept, noise | _lines(repeats))
+            repeats += inner
+            survey.kept |= sources
+        survey.repeats = repeats
         survey.visible_lines = len(context.visible)
 
     def _reason_not_to_judge(self, context: Context, survey: Survey, given: Circumstances) -> str:
@@ -179,19 +192,20 @@ def _reads_omitted_range(context: Context, survey: Survey) -> bool:
 
 
 def _judged_cuts(survey: Survey, scores: Mapping[int, float], tolerance: Tolerance, taken: set[int]) -> list[Cut]:
-    """Neighbouring spans that are each worth their risk share one marker."""
-    view = survey.view
-    risk_by_line: dict[int, tuple[float, float]] = {}
-    for index, (start, stop) in enumerate(survey.spans):
-        score = scores.get(index)
-        if score is None or not 0 <= score <= tolerance.max_probability:
-            continue
-        risk = score * tolerance.miss_cost_chars
-        if risk <= view.size(start, stop):
-            risk_by_line.update(dict.fromkeys(range(start, stop), (score, risk / (stop - start))))
+    """The gaps that save most once risk and markers are paid for. Neighbouring spans share a marker."""
+    view, by_line = survey.view, survey.line_scores
+    scored: dict[int, tuple[float, float, float]] = {}
+    spans = ((survey.spans[index], score) for index, score in sorted(scores.items()) if 0 <= index < len(survey.spans))
+    for (start, stop), score in spans if by_line is None else (((at, at + 1), one) for at, one in by_line.items()):
+        if (risk := tolerance.risk(score)) < inf:
+            gain = view.size(start, stop) + 1 - risk
+            scored.update(dict.fromkeys(range(start, stop), (score, risk / (stop - start), gain / (stop - start))))
     cuts = []
-    for start, stop in view.runs(line for line in risk_by_line if line not in taken):
-        lines = [risk_by_line[line] for line in range(start, stop)]
-        score, risk = max(score for score, _ in lines), sum(risk for _, risk in lines)
-        cuts.append(Cut(start, stop, JUDGE, "judged unneeded", round(score, 6), risk))
+    for start, stop in view.runs(line for line in scored if line not in taken):
+        if view.size(start, stop) < GAP_COST_CHARS:
+            continue
+        line_scores, risks, gains = zip(*(scored[line] for line in range(start, stop)), strict=True)
+        for first, after in best_stretches(gains, GAP_COST_CHARS):
+            score, risk = round(max(line_scores[first:after]), 6), sum(risks[first:after])
+            cuts.append(Cut(start + first, start + after, JUDGE, "judged unneeded", score, risk))
     return cuts

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
 from policies.actions import REPORT, WRITE, Action, base_name
-from policies.shell import DIFF, LIST, READ, SEARCH
+from policies.shell import DIFF, LIST, SEARCH
 from policies.view import View
 
 INSTRUCTION_FILES = (
@@ -45,16 +45,21 @@ def is_protected_tool(action: Action, tools: Sequence[str]) -> bool:
     return action.kind == REPORT or any(matches_tool(name, (*tools, _MEMORY_TOOLS)) for name in names)
 
 
+def _shows_instructions(action: Action) -> bool:
+    """Running a skill's script is not reading the skill, so a command must read the file or name a document."""
+    read = {read.path for read in action.reads}
+    paths = (path for path in action.paths if not action.command or path in read or path.endswith(".md"))
+    return any(matches_path(path, INSTRUCTION_FILES) for path in paths if _INSTRUCTION_HINT.search(path))
+
+
 def protection(action: Action, tools: Sequence[str], paths: Sequence[str]) -> str | None:
     """Why the result of `action` must arrive whole, if it must."""
     if is_protected_tool(action, tools):
         return "report" if action.kind == REPORT else "protected tool"
     if paths and any(matches_path(path, paths) for path in action.paths):
         return "protected path"
-    if READ in action.kinds or not action.is_shell or action.inner_tools:
-        suspects = (path for path in action.paths if _INSTRUCTION_HINT.search(path))
-        if any(matches_path(path, INSTRUCTION_FILES) for path in suspects):
-            return "instructions"
+    if _shows_instructions(action):
+        return "instructions"
     return {LIST: "list", WRITE: "write"}.get(action.kind)
 
 

@@ -10,6 +10,7 @@ from policies.decision import REPEAT
 from policies.view import View
 
 MIN_LINES = 4
+_MIN_INNER_CHARS = 300
 
 _BREAK = -1
 """No line hashes to this, so a run cannot match across it."""
@@ -70,6 +71,34 @@ class VisibleLines:
         if numbers is None:
             return f"same as in `{label}` above"
         return f"same as {numbers[line]}-{numbers[line + length - 1]} of `{label}` above"
+
+
+def find_inner_repeats(view: View, kept: set[int], hidden: set[int]) -> tuple[list[Cut], set[int]]:
+    """Runs that repeat an earlier part of the same result, and those earlier lines, which must then stay."""
+    hashes = list(map(hash, view.bodies))
+    for line in hidden:
+        hashes[line] = _BREAK
+    keys = list(map(hash, _runs(hashes)))
+    first: dict[int, int] = {}
+    cuts: list[Cut] = []
+    sources: set[int] = set()
+    indexed = 0
+    for start, limit in view.runs(line for line in range(len(view)) if line not in kept and line not in hidden):
+        while start <= limit - MIN_LINES:
+            for line in range(indexed, start - MIN_LINES + 1):
+                if _BREAK not in hashes[line : line + MIN_LINES]:
+                    first.setdefault(keys[line], line)
+                indexed = line + 1
+            source, length = first.get(keys[start], start), 0
+            while length < min(limit - start, start - source) and hashes[start + length] == hashes[source + length]:
+                length += 1
+            if length >= MIN_LINES and view.size(start, start + length) >= _MIN_INNER_CHARS:
+                where = f"same as {view.numbers[source]}-{view.numbers[source + length - 1]} above"
+                cuts.append(Cut(start, start + length, REPEAT, where))
+                sources.update(range(source, source + length))
+                hashes[start : start + length] = [_BREAK] * length
+            start += length if length >= MIN_LINES else 1
+    return cuts, sources
 
 
 def _runs(hashes: list[int]) -> "zip[tuple[int, ...]]":

@@ -11,7 +11,7 @@ from policies.view import View
 MIN_LINES, MAX_LINES = 6, 24
 MAX_CHARS = 2_400
 
-_DEFINITION = re.compile(
+DEFINITION = re.compile(
     r"\s{0,4}(?:(?:export|pub(?:\(\w{1,8}\))?|public|private|protected|static|async|default) ){0,3}"
     r"(?:def|class|func|fn|function|impl|struct|enum|trait|interface|type|mod|describe|it|test)\b|#{1,4} \S"
 )
@@ -25,7 +25,7 @@ class Span(NamedTuple):
     stop: int
 
 
-def _match_path(line: str) -> str | None:
+def match_path(line: str) -> str | None:
     match = _MATCH_PATH.match(line)
     return match[1] if match else None
 
@@ -34,11 +34,11 @@ def _boundary(action: Action, before: str, line: str) -> int:
     """How good a place the start of `line` is for a new span: 2 a new unit, 1 a paragraph, 0 none."""
     if DIFF in action.kinds and line.startswith(("diff --git ", "@@ ")):
         return 2
-    if SEARCH in action.kinds and (before == "--" or _match_path(line) != _match_path(before)):
+    if SEARCH in action.kinds and (before == "--" or match_path(line) != match_path(before)):
         return 2
     if before.strip() or not line.strip():
         return 0
-    return 2 if not line[0].isspace() or _DEFINITION.match(line) else 1
+    return 2 if not line[0].isspace() or DEFINITION.match(line) else 1
 
 
 def _split(view: View, action: Action, start: int, stop: int) -> Iterator[Span]:

@@ -1,38 +1,66 @@
-"""Turns a recording into training rows: each span's features, and whether it was needed in hindsight."""
+"""Turns a recording into training rows: each line that shows something new, and how much of that was needed."""
 
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 from bench.replay.needs import Needs, atoms
 from bench.training.walk import walk
 from bench.transcripts import Recording
-from judge.local.features import span_features
+from judge.local.features import Line, Reading, pieces
 from judge.local.situation import Focus, result_features
 from judge.protocol import Batch
+from policies.planner import Survey
+from policies.vocabulary import Vocabulary
+
+_MAX_NEWS_WEIGHT = 8
+_MAX_PIECES = 4
 
 
 @dataclass(slots=True)
 class Examples:
     project: str
-    values: "array[float]" = field(default_factory=lambda: array("d"))
+    values: "array[float]" = field(default_factory=lambda: array("f"))
     """The rows, one after another."""
-    labels: list[bool] = field(default_factory=list)
+    labels: "array[float]" = field(default_factory=lambda: array("f"))
+    """The share of each line's new names and lines that the agent went on to use."""
+    weights: "array[float]" = field(default_factory=lambda: array("f"))
+
+    def label(self, survey: Survey, lines: list[Line], unseen: set[str]) -> None:
+        """`unseen` holds the needs that this result is the first to show."""
+        for line in lines:
+            used = unseen & atoms(survey.view.texts[line.number]) if unseen else set()
+            unseen -= used
+            self.labels.append(min(1.0, len(used) / line.news))
+            # The lines of one result are needed together, so a long result is less evidence than its length.
+            self.weights.append(min(line.news, _MAX_NEWS_WEIGHT) / (len(lines) + 10) ** 0.5)
+
+
+def _rows(known: Vocabulary, focus: Focus, survey: Survey) -> Iterator[tuple[Line, tuple[float, ...]]]:
+    """Each line whose use hindsight could see, with its features."""
+    shared = result_features(focus, survey)
+    for spans in islice(pieces(survey.view, survey.spans), _MAX_PIECES):
+        reading = Reading(known, focus, survey, spans)
+        for group, features in zip(reading.groups, reading.span_features(), strict=True):
+            for line in (line for line in group if line.news >= 1):
+                yield line, (*shared, *features, *reading.line_features(line))
 
 
 def examples_of(recording: Recording, needs: Needs) -> Examples:
-    """A span is needed if it holds a need that no earlier result shows. Spans before the gate teach too."""
+    """Results before the gate, and those that the judge's guards would keep, teach too."""
     examples = Examples(recording.project or recording.session)
+    described: dict[str, list[Line]] = {}
 
-    def collect(batch: Batch) -> dict[tuple[int, int], float]:
+    def describe(batch: Batch) -> dict[tuple[int, int], float]:
         focus = Focus.of(batch.context)
         for survey in batch.surveys:
-            shared = list(result_features(focus, survey, 1).values())
-            for row in span_features(batch.context.known, focus, survey):
-                examples.values.extend([*shared, *row])
+            rows = list(_rows(batch.context.known, focus, survey))
+            described[survey.draft.key] = [line for line, _ in rows]
+            examples.values.extend(chain.from_iterable(values for _, values in rows))
         return {}
 
-    for planned in walk(recording, collect, None, gate_tokens=0):
-        survey = planned.survey
-        first_held = {need for need in needs.results[planned.place].needs if needs.holders[need][0] == planned.place}
-        examples.labels += [bool(first_held and first_held & atoms(survey.span_text(span))) for span in survey.spans]
+    for planned in walk(recording, describe, None, gate_tokens=0):
+        unseen = {need for need in needs.results[planned.place].needs if needs.holders[need][0] == planned.place}
+        examples.label(planned.survey, described.pop(planned.decision.key, []), unseen)
     return examples

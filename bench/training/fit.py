@@ -10,14 +10,15 @@ from bench.training.examples import Examples
 from judge.local.features import FEATURES
 from judge.local.forest import MAX_LEAVES, Tree
 
-ROUNDS = 200
+ROUNDS = 150
 PARAMETERS = {
-    "objective": "binary",
+    "objective": "cross_entropy",
     "num_leaves": MAX_LEAVES,
-    "learning_rate": 0.05,
-    "min_data_in_leaf": 60,
-    "lambda_l2": 20,
-    "feature_fraction": 0.5,
+    "learning_rate": 0.08,
+    "min_data_in_leaf": 100,
+    "max_bin": 31,
+    "lambda_l2": 50,
+    "feature_fraction": 0.3,
     "use_missing": False,
     "num_threads": 1,
     "deterministic": True,
@@ -25,6 +26,13 @@ PARAMETERS = {
     "seed": 1,
     "verbose": -1,
 }
+
+# A few thousand results are too few to learn these directions from, and they are not in doubt.
+RAISES_RISK = {
+    *("is_read", "file_in_notes", "file_mentions", "file_in_task", "span_focus", "span_note_stems"),
+    *("span_task_stems", "is_definition", "copies", "focus_names", "name_uses", "name_in_task"),
+}
+LOWERS_RISK = {"result_chars", "is_foreign_file", "in_foreign_file", "offset", "spans_from_focus", "twins"}
 
 
 def _export(node: dict[str, Any]) -> Tree:
@@ -35,6 +43,9 @@ def _export(node: dict[str, Any]) -> Tree:
 
 def fit(examples: Sequence[Examples]) -> list[Tree]:
     rows = np.concatenate([np.asarray(one.values) for one in examples]).reshape(-1, len(FEATURES))
-    labels = np.array([label for one in examples for label in one.labels], dtype=float)
-    booster = lightgbm.train(PARAMETERS, lightgbm.Dataset(rows, labels), ROUNDS)
+    labels = np.concatenate([np.asarray(one.labels) for one in examples])
+    weights = np.concatenate([np.asarray(one.weights) for one in examples])
+    directions = [(name in RAISES_RISK) - (name in LOWERS_RISK) for name in FEATURES]
+    data = lightgbm.Dataset(rows, labels, weight=weights / weights.mean())
+    booster = lightgbm.train({**PARAMETERS, "monotone_constraints": directions}, data, ROUNDS)
     return [_export(tree["tree_structure"]) for tree in booster.dump_model()["tree_info"]]

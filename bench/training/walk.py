@@ -47,7 +47,7 @@ def events_of(item: Json) -> Iterator[Event]:
 def walk(recording: Recording, scorer: Scorer, tolerance: Tolerance | None, gate_tokens: int) -> Iterator[Planned]:
     """Plan every result that a request carried. The gate goes by the recorded usage."""
     planner, context = Planner(Rules()), Context()
-    place = reached = chars = 0
+    place = reached = chars = saved = 0
     for number, request in enumerate(recording.requests):
         results: list[tuple[int, Result]] = []
         for event in (event for item in recording.items[reached : request.upto] for event in events_of(item)):
@@ -63,16 +63,20 @@ def walk(recording: Recording, scorer: Scorer, tolerance: Tolerance | None, gate
                 chars += len(event.text)
         reached = request.upto
         tokens = (request.usage and request.usage.input) or estimate_tokens(chars)
+        tokens -= estimate_tokens(saved)
         given = Circumstances(lambda _: None, may_judge=tokens >= gate_tokens)
         surveys = {
             at: planner.survey(context, digest(recording.id, str(at)), result, action, given)
             for at, result in results
             if (action := context.action_of(result))
         }
-        scores = scorer(Batch(context, list(surveys.values()), tokens))
-        for index, (at, survey) in enumerate(surveys.items()):
-            own = {span: scores[index, span] for span in range(len(survey.spans)) if (index, span) in scores}
-            draft = planner.finish(context, survey, own, tolerance)
+        judged = [survey for survey in surveys.values() if survey.spans]
+        scores: dict[str, dict[int, float]] = {}
+        for (index, span), score in scorer(Batch(context, judged, tokens)).items() if judged else ():
+            scores.setdefault(judged[index].draft.key, {})[span] = score
+        for at, survey in surveys.items():
+            draft = planner.finish(context, survey, scores.get(survey.draft.key, {}), tolerance)
             decision = draft.freeze(marker_ids(draft.key)[0] if draft.needs_id else None)
             context.add_decision(survey.action, survey.view, decision)
+            saved += sum(edit.saved for edit in decision.edits)
             yield Planned(at, number, survey, decision)

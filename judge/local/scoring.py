@@ -1,34 +1,65 @@
-"""Scores spans with the learned model, on this machine and with no key."""
+"""Scores each line of a batch with the learned model, on this machine and with no key."""
 
 import asyncio
 from collections.abc import Iterator
+from math import prod
 from pathlib import Path
 
-from judge.local.features import span_features
+from judge.local.features import Reading, SpanFeatures, pieces
 from judge.local.forest import Forest
+from judge.local.guards import landmarks, open_spans
 from judge.local.model import SHIPPED_MODEL, load_model, probability
-from judge.local.situation import RESULT_FEATURES, Focus, result_features
+from judge.local.situation import Focus, ResultFeatures, result_features
 from judge.protocol import Batch, Verdicts
 from policies.cuts import Tolerance
+from policies.planner import Survey
+from policies.vocabulary import Vocabulary
 
 TOLERANCES = {
-    "careful": Tolerance(0.15, 7_000),
-    "balanced": Tolerance(0.25, 4_000),
-    "aggressive": Tolerance(0.4, 2_000),
+    "careful": Tolerance(0.15, 4_000),
+    "balanced": Tolerance(0.25, 2_200),
+    "aggressive": Tolerance(0.5, 1_200),
 }
-_SPANS_BETWEEN_PAUSES = 50
+MAX_LINES = 10_000
+"""Of one batch, about this many are scored and the rest are kept, so that the deadline is met."""
+
+_LINES_BETWEEN_PAUSES = 100
+_FIRST_SPAN_FEATURE = len(ResultFeatures._fields)
+_FIRST_LINE_FEATURE = _FIRST_SPAN_FEATURE + len(SpanFeatures._fields)
 
 
-def score_spans(forest: Forest, batch: Batch) -> Iterator[tuple[tuple[int, int], float]]:
-    """Each span's probability of being needed, keyed as in `Verdicts.scores`."""
-    if not any(survey.spans for survey in batch.surveys):
-        return
+def _score_lines(forest: Forest, known: Vocabulary, focus: Focus, survey: Survey) -> Iterator[dict[int, float]]:
+    """A span at a time: the probability that each line is needed. A line that is guarded has none."""
+    for_result = forest.narrow(forest.every_leaf, result_features(focus, survey))
+    for spans in pieces(survey.view, open_spans(survey, focus)):
+        kept, reading = landmarks(survey, spans), Reading(known, focus, survey, spans)
+        for group, features in zip(reading.groups, reading.span_features(), strict=True):
+            for_span = forest.narrow(for_result, features, _FIRST_SPAN_FEATURE)
+            scores = {line.number: 0.0 for line in group if line.number not in kept}
+            for line in group:
+                if line.news and line.number in scores:
+                    leaves = forest.narrow(for_span, reading.line_features(line), _FIRST_LINE_FEATURE)
+                    scores[line.number] = 1 - (1 - probability(forest.total(leaves))) ** line.news
+            yield scores
+
+
+def score_batch(forest: Forest, batch: Batch, verdicts: Verdicts) -> Iterator[None]:
+    """Fill in `verdicts`, and each survey's `line_scores`. Yields wherever the work can pause."""
     focus = Focus.of(batch.context)
+    scored = paused_at = 0
     for index, survey in enumerate(batch.surveys):
-        if survey.spans:
-            shared = forest.narrow(forest.every_leaf, result_features(focus, survey, 1).values())
-            for span, row in enumerate(span_features(batch.context.known, focus, survey)):
-                yield (index, span), probability(forest.total(forest.narrow(shared, row, len(RESULT_FEATURES))))
+        by_line: dict[int, float] = {}
+        for scores in _score_lines(forest, batch.context.known, focus, survey) if scored < MAX_LINES else ():
+            by_line.update(scores)
+            scored += len(scores)
+            if scored >= MAX_LINES:
+                break
+            if scored - paused_at >= _LINES_BETWEEN_PAUSES:
+                paused_at = scored
+                yield
+        survey.line_scores = by_line
+        for place, span in enumerate(survey.spans[:MAX_LINES]):
+            verdicts.scores[index, place] = 1 - prod([1 - by_line.get(line, 1.0) for line in range(*span)])
 
 
 class LocalJudge:
@@ -46,10 +77,8 @@ class LocalJudge:
 
     async def score(self, batch: Batch) -> Verdicts:
         verdicts = Verdicts(model=self.name)
-        for key, score in score_spans(self._forest, batch):
-            verdicts.scores[key] = score
-            if len(verdicts.scores) % _SPANS_BETWEEN_PAUSES == 0:
-                await asyncio.sleep(0)  # Other streams go on while a large result is judged.
+        for _ in score_batch(self._forest, batch, verdicts):
+            await asyncio.sleep(0)  # Other streams go on while a large result is judged.
         return verdicts
 
     async def close(self) -> None:
