@@ -1,0 +1,74 @@
+"""Renders a report as Markdown, as a page and for the terminal."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from bench.report.document import Cell, Chart, Report, Table
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_MARKDOWN = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])|^#")
+_TONES = {"good": "green", "bad": "red", None: ""}
+
+
+def _one_line(text: object) -> str:
+    return _CONTROL.sub(" ", str(text))
+
+
+def _escaped(text: object) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+
+
+def _markdown_blocks(blocks: Iterable[str | Table | Chart]) -> Iterator[str]:
+    for block in blocks:
+        if isinstance(block, str):
+            yield _escaped(block)
+        elif isinstance(block, Table):
+            if block.caption:
+                yield f"**{_escaped(block.caption)}**"
+            rule = ["---" if index < block.text_columns else "---:" for index in range(len(block.columns))]
+            rows = [map(_escaped, block.columns), rule, *(map(_escaped, row) for row in block.rows)]
+            yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def headline_markdown(report: Report) -> str:
+    problems = [f"**Problem:** {_escaped(problem)}" for problem in report.problems]
+    return "\n\n".join([*problems, *_markdown_blocks([*report.headline, report.evidence])])
+
+
+def markdown(report: Report) -> str:
+    parts = [f"# {_escaped(report.title)}", headline_markdown(report)]
+    for section in [*report.sections, report.provenance()]:
+        if blocks := list(_markdown_blocks(section.blocks)):
+            parts += [f"## {_escaped(section.title)}", *blocks]
+    return "\n\n".join(parts) + "\n"
+
+
+def page(report: Report) -> str:
+    import jinja2
+
+    loader = jinja2.PackageLoader("bench.report", ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return pages.get_template("page.html").render(report=report, sections=[*report.sections, report.provenance()])
+
+
+def terminal(blocks: Iterable[str | Cell | Table]) -> "RenderableType":
+    from rich import box, table
+    from rich.console import Group
+    from rich.text import Text
+
+    def text(cell: str | Cell) -> Text:
+        return Text(_one_line(cell), _TONES[cell.tone] if isinstance(cell, Cell) else "")
+
+    def grid(block: Table) -> Group:
+        drawn = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        for index, column in enumerate(block.columns):
+            drawn.add_column(text(column), justify="left" if index < block.text_columns else "right", overflow="fold")
+        for row in block.rows:
+            drawn.add_row(*map(text, row))
+        return Group(*([Text(_one_line(block.caption), "bold")] if block.caption else []), drawn, "")
+
+    return Group(*(grid(block) if isinstance(block, Table) else text(block) for block in blocks))

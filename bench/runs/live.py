@@ -1,0 +1,47 @@
+"""What a run needs before it may call a real provider."""
+
+import math
+import os
+from dataclasses import dataclass, field
+from typing import Literal
+
+from bench.runs.manifest import Evidence
+from proxy.errors import LimpetError
+
+Provider = Literal["anthropic", "openai"]
+ORIGINS: dict[Provider, str] = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
+KEY_VARIABLES: dict[Provider, str] = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
+
+
+@dataclass(frozen=True, slots=True)
+class LiveEndpoint:
+    origin: str
+    """With no /v1."""
+    key: str = field(repr=False)
+
+
+def evidence_of(live: bool, upstream: str | None) -> Evidence:
+    """Only the providers' own hosts count as live: any other could be a simulator."""
+    if not live:
+        return "simulated"
+    return "live" if upstream is None or upstream.rstrip("/") in ORIGINS.values() else "rehearsal"
+
+
+def check_live_options(live: bool, max_cost_usd: float | None, upstream: str | None, *, validate: bool = False) -> None:
+    if max_cost_usd is not None and not (math.isfinite(max_cost_usd) and max_cost_usd > 0):
+        raise LimpetError("--max-cost-usd must be a positive number of dollars.")
+    if live and max_cost_usd is None and not validate:
+        raise LimpetError("--live spends money, so it needs --max-cost-usd. Add --validate to price the run first.")
+    if upstream and not live:
+        raise LimpetError("--upstream needs --live. Without it, the run starts a simulator of its own.")
+
+
+def live_endpoint(provider: Provider, upstream: str | None = None, key_env: str | None = None) -> LiveEndpoint:
+    """A provider's own key variable is read only for that provider's host. Another host needs `key_env` named."""
+    origin = (upstream or ORIGINS[provider]).rstrip("/")
+    if key_env is None and origin != ORIGINS[provider]:
+        raise LimpetError(f"--upstream {origin} needs --key-env, the name of the variable that holds its key.")
+    variable = key_env or KEY_VARIABLES[provider]
+    if not (key := os.environ.get(variable, "").strip()):
+        raise LimpetError(f"--live needs a key in the variable {variable}.")
+    return LiveEndpoint(origin, key)
