@@ -14,6 +14,7 @@ from bench.simulator.model import Json
 from proxy.errors import CheckFailed
 
 MODEL = "claude-opus-5-6"
+ROOT = Path("/project")  # What the model calls the workspace, so that no figure depends on a temporary name.
 _HEADERS = {"x-api-key": "invented-key", "anthropic-version": "2023-06-01"}
 _REQUEST = {
     "model": MODEL,
@@ -52,8 +53,11 @@ class Agent:
             return response.status, await response.json()
 
     def _result(self, call: Json) -> Json:
-        given = call["input"]
-        text, status = self._shell(given["command"]) if call["name"] == "Bash" else (_file_tool(call["name"], given), 0)
+        name, given = call["name"], call["input"]
+        if name == "Bash":
+            text, status = self._shell(given["command"])
+        else:
+            text, status = _file_tool(name, given, self.workspace / named_file(given)), 0
         self.outputs[call["id"]] = text = f"Exit code {status}\n{text}" if status else text
         return {"type": "tool_result", "tool_use_id": call["id"], "content": text, "is_error": bool(status)}
 
@@ -64,8 +68,11 @@ class Agent:
         return done.stdout.rstrip("\n"), done.returncode
 
 
-def _file_tool(name: str, given: Json) -> str:
-    path = Path(given.get("file_path") or given["path"])
+def named_file(given: Json) -> Path:
+    return Path(given.get("file_path") or given["path"]).relative_to(ROOT)
+
+
+def _file_tool(name: str, given: Json, path: Path) -> str:
     text = path.read_text()
     lines = enumerate(text.split("\n"), 1)
     if name == "Read":

@@ -6,7 +6,7 @@ from bench.clients import Edit, ReadFile, Search, Shell, Step, Toolbox
 from bench.demo.project import CUSTOMS, QUOTE, RUN_TESTS
 from bench.simulator import Prompt, Reply
 
-FIX_WEIGHT = "A 2.1 kg parcel is billed as 2 kg. Fix billable_weight."
+FIX_WEIGHT = "A 2.1 kg parcel to Japan is billed as 2 kg. Fix billable_weight."
 RAISE_TAX = "Also, Norway's sales tax is now 25 percent."
 
 GAP = re.compile(r"limpet:recall (?P<id>\w+) (?P<first>\d+)-(?P<last>\d+)")

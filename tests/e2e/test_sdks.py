@@ -1,4 +1,3 @@
-
 from bench.demo.story import GAP
 from bench.simulator import Call, Reply, scripted
 from tests.e2e.witness import lineage, violations

@@ -1,0 +1,143 @@
+"""Plays the story twice, through the proxy and without it, and gathers what there is to show."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.clients import Playbook
+from bench.demo.agent import MODEL, ROOT, Agent, named_file
+from bench.demo.project import write_project
+from bench.demo.story import GAP, STORY
+from bench.simulator import Call, Result, Simulator
+from policies.decision import RECALL
+from proxy.prices import cost
+from proxy.server import serve
+from proxy.settings import Settings
+from proxy.store import Store, open_store
+from proxy.usage import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    call: str
+    output: str
+    """As the tool returned it."""
+    sent: str
+    """As it reached the model."""
+    reason: str | None
+    """Why lines were left out or, for a recall, put in."""
+    lines: int
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    asked: str
+    results: list[ToolResult]
+    answer: str
+
+
+@dataclass(frozen=True, slots=True)
+class Bill:
+    requests: int
+    last_context_tokens: int
+    input_tokens: int
+    cache_read_tokens: int
+    usd: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Demo:
+    tasks: list[Task]
+    with_limpet: Bill
+    without_limpet: Bill
+    refusal: str | None
+    """The provider's answer to the same conversation with one old result shortened afterwards."""
+    evidence: str = "simulated"
+
+
+async def run_demo(folder: Path) -> Demo:
+    """Leaves the project, the store (`state`) and the run directory (`run`) in `folder`."""
+    async with Simulator(Playbook(ROOT, STORY)) as simulator:
+        direct = _agent(folder / "project")
+        for task in STORY:
+            await direct.work(simulator.url, task)
+        without_limpet = _bill(simulator)
+        refusal = await _shorten_history(direct, simulator.url)
+
+    async with Simulator(Playbook(ROOT, STORY)) as simulator:
+        agent, settings = _agent(folder / "project"), _settings(folder, simulator.url)
+        tasks: list[Task] = []
+        for task in STORY:
+            async with _proxy(settings) as url:  # A new proxy each time: only the store remembers.
+                answer = await agent.work(url, task)
+            prompt, told = simulator.turns[-1].prompt, sum(len(task.results) for task in tasks)
+            assert prompt is not None
+            with open_store(settings) as store:
+                results = [_tool_result(new, agent.outputs[new.call.id], store) for new in prompt.results[told:]]
+            tasks.append(Task(task, results, answer))
+        return Demo(tasks, _bill(simulator), without_limpet, refusal)
+
+
+def _agent(workspace: Path) -> Agent:
+    write_project(workspace)
+    return Agent(workspace)
+
+
+def _settings(folder: Path, url: str) -> Settings:
+    """None of the user's own. The deadline is long so that a busy machine shows the same cuts."""
+    return Settings(
+        port=0,
+        upstream=url,
+        state_dir=folder / "state",
+        record=folder / "run",
+        judge="jev",
+        judge_base_url=url,
+        judge_deadline_seconds=60,
+        gate_tokens=0,
+    )
+
+
+@asynccontextmanager
+async def _proxy(settings: Settings) -> AsyncIterator[str]:
+    ready: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+    stop = asyncio.Event()
+    server = asyncio.create_task(serve(settings, ready.set_result, stop))
+    try:
+        await asyncio.wait([ready, server], return_when=asyncio.FIRST_COMPLETED)
+        if ready.done():
+            yield f"http://127.0.0.1:{ready.result()}"
+    finally:
+        stop.set()
+        await server
+
+
+async def _shorten_history(agent: Agent, url: str) -> str | None:
+    oldest = agent.messages[2]["content"][0]
+    oldest["content"] = oldest["content"][:-1]
+    agent.messages.append({"role": "user", "content": next(iter(STORY))})
+    status, reply = await agent.send(url)
+    return None if status == 200 else f"HTTP {status}: {reply['error']['message']}"
+
+
+def _tool_result(result: Result, output: str, store: Store) -> ToolResult:
+    if GAP.search(output):
+        lines = len(result.text.split("\n")) if result.text != output else 0
+        return ToolResult(_label(result.call), output, result.text, RECALL if lines else None, lines)
+    gap = GAP.search(result.text)
+    frozen = store.decisions.by_marker(gap["id"]) if gap else None
+    reason, lines = (frozen.decision.omissions[0].reason, len(frozen.omitted)) if frozen else (None, 0)
+    return ToolResult(_label(result.call), output, result.text, reason, lines)
+
+
+def _label(call: Call) -> str:
+    assert isinstance(call.input, dict)
+    return str(call.input.get("command") or f"{call.name} {named_file(call.input)}")
+
+
+def _bill(simulator: Simulator) -> Bill:
+    total, last = simulator.usage, simulator.log[-1].usage
+    assert last is not None
+    usd = cost(MODEL, Usage(total.input, total.cache_read, total.cache_write, 0, total.output))
+    return Bill(len(simulator.log), last.input, total.input, total.cache_read, usd)

@@ -1,0 +1,53 @@
+"""`limpet demo`."""
+
+import asyncio
+import json
+import tempfile
+from contextlib import nullcontext
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from limpet.options import AsJson
+from proxy.errors import LimpetError
+
+PANEL = "Run"
+
+
+def command(
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Keep the project, the store and the run in this new folder.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Watch Limpet cut, recall and audit a simulated conversation. Needs no key."""
+    from rich.console import Console
+
+    from bench.demo.run import run_demo
+    from bench.demo.show import story
+
+    progress = Console(stderr=True)
+    with (
+        nullcontext(_new_folder(out)) if out else tempfile.TemporaryDirectory(prefix="limpet-demo-") as folder,
+        progress.status("Running the demo") if progress.is_terminal else nullcontext(),
+    ):
+        demo = asyncio.run(run_demo(Path(folder)))
+    if as_json:
+        print(json.dumps(asdict(demo), indent=2))
+    else:
+        console = Console(highlight=False)
+        with console.capture() as captured:
+            console.print(story(demo), width=min(console.width, 100))
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()))  # Padding would wrap when pasted.
+
+
+def _new_folder(path: Path) -> str:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        if any(path.iterdir()):
+            raise LimpetError(f"{path} is not empty. Give --out a new folder.")
+    except OSError as error:
+        raise LimpetError(f"cannot use {path} as a folder: {error.strerror}.") from error
+    return str(path.absolute())
