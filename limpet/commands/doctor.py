@@ -2,11 +2,11 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from limpet.options import AsJson, Config, StateDir
 from proxy.errors import CheckFailed
 
 PANEL = "Maintain"
@@ -16,9 +16,9 @@ _STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 def command(
     ask_judge: Annotated[bool, typer.Option("--ask-judge", help="Send a remote judge one made-up question.")] = False,
     port: Annotated[int | None, typer.Option(help="The port to check.")] = None,
-    state_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Where decisions are kept.")] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The configuration file.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    state_dir: StateDir = None,
+    config: Config = None,
+    as_json: AsJson = False,
 ) -> None:
     """Check the configuration, port, store, judge and clients, and say how to fix what is wrong."""
     from rich.console import Console

@@ -22,7 +22,7 @@ def check_judge(settings: Settings, *, ask: bool) -> Iterator[Finding]:
         yield failed_with("judge", error)
         return
     if judge is None:
-        yield fine("judge", "None; the rules run alone.")
+        yield fine("judge", f"None is used, with judge {settings.judge} and policy {settings.policy}.")
     elif judge.name in REMOTE and not ask:
         yield fine("judge", f"{judge.name} is configured. To send it one made-up question, add --ask-judge.")
     else:

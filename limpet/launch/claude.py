@@ -88,7 +88,7 @@ class ClaudeCode(Client):
             variables |= {name: value for name, value in _BEHIND_A_BASE_URL.items() if not self.variable(name)}
         arguments = self.arguments
         # Values are joined on with `=`, or an option that takes a list would swallow the prompt.
-        if any(name in layer.variables for layer in self.layers for name in variables):
+        if self._has_emptied_a_pipe() or any(name in layer.variables for layer in self.layers for name in variables):
             arguments = [f"--settings={self._settings_with(variables, wiring.scratch)}"]
             arguments += without_option(self.arguments, "--settings")
         if wiring.memory_command:
@@ -97,6 +97,9 @@ class ClaudeCode(Client):
             arguments = [f"--mcp-config={json.dumps(servers)}", f"--allowedTools=mcp__{MEMORY_SERVER}", *arguments]
         return Invocation(arguments, variables)
 
+    def _has_emptied_a_pipe(self) -> bool:
+        return any(layer.scope == "flag" and (self.folder / layer.source).is_fifo() for layer in self.layers)
+
     def _settings_with(self, variables: Mapping[str, str], scratch: Path) -> Path:
         """Only the last `--settings` counts, so the user's own is carried over. It may hold secrets, hence a file."""
         theirs = next((layer for layer in self.layers if layer.scope == "flag"), None)
@@ -104,5 +107,5 @@ class ClaudeCode(Client):
         (scratch / "settings.json").write_text(json.dumps(settings))
         return scratch / "settings.json"
 
-    def resume_arguments(self, session: str | None) -> list[str]:
-        return ["--resume", session] if session else ["--continue"]
+    def resume_arguments(self, sessions: Sequence[str]) -> list[str]:
+        return ["--resume", sessions[0]] if sessions else ["--continue"]

@@ -30,20 +30,19 @@ def _read(path: Path) -> dict[str, Any]:
     """Claude Code passes over a file that it cannot parse, so the same is done here."""
     try:
         settings = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         return {}
     return settings if isinstance(settings, dict) else {}
 
 
-def _flag_layer(value: str, folder: Path) -> list[Layer]:
-    if not value.lstrip().startswith("{"):
-        if (folder / value).exists() and not (folder / value).is_file():  # Reading a pipe would empty it.
-            raise LimpetError(f"--settings {value} is not a regular file. Give a file, or the JSON itself.")
-        return [Layer("flag", value, settings)] if (settings := _read(folder / value)) else []
+def _flag_layer(value: str, folder: Path) -> Layer:
+    is_inline = value.lstrip().startswith("{")
+    source = "--settings" if is_inline else value
     try:
-        return [Layer("flag", "--settings", json.loads(value))]
-    except ValueError as error:
-        raise LimpetError(f"--settings is not valid JSON: {error}") from error
+        settings = json.loads(value if is_inline else (folder / value).read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise LimpetError(f"cannot read {source} as Claude Code's settings: {error}") from error
+    return Layer("flag", source, settings if isinstance(settings, dict) else {})
 
 
 def _checkouts(folder: Path) -> list[Path]:
@@ -76,7 +75,7 @@ def read_layers(arguments: Sequence[str], environment: Mapping[str, str], folder
     flag = last_value(arguments, "--settings")
     return [
         *(Layer(scope, str(path), _read(path)) for scope, path in files),
-        *(_flag_layer(flag, folder) if flag else ()),
+        *([_flag_layer(flag, folder)] if flag else ()),
         *(Layer("managed", str(path), _read(path)) for path in managed),
     ]
 

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from limpet.options import Config, StateDir
+
 _ABOUT = """Run {title} through Limpet.
 
 Limpet's options come first. From the first word that is not one of them, everything goes to {title} unchanged.
@@ -48,9 +50,9 @@ def launcher(name: str, title: str) -> Callable[..., None]:
         gate_tokens: Annotated[int | None, typer.Option(help="The context size at which judging starts.")] = None,
         upstream: Annotated[str | None, typer.Option(metavar="URL", help="Send every request to this origin.")] = None,
         port: Annotated[int | None, typer.Option(help="The proxy's port. Default: any free one.")] = None,
-        state_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Where decisions are kept.")] = None,
+        state_dir: StateDir = None,
         record: Annotated[Path | None, typer.Option(metavar="RUN_DIR", help="Record every request there.")] = None,
-        config: Annotated[Path | None, typer.Option(metavar="FILE", help="Limpet's configuration file.")] = None,
+        config: Config = None,
     ) -> None:
         from limpet.launch.run import launch
         from proxy.config import load_settings

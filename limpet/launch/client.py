@@ -83,4 +83,5 @@ class Client(ABC):
     def invocation(self, wiring: Wiring) -> Invocation: ...
 
     @abstractmethod
-    def resume_arguments(self, session: str | None) -> list[str]: ...
+    def resume_arguments(self, sessions: Sequence[str]) -> list[str]:
+        """What resumes the latest of this run's sessions, which is the first in the list."""

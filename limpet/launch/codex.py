@@ -80,12 +80,9 @@ class Codex(Client):
         end = end_of_options(self.arguments)  # The last override of a key wins.
         return Invocation([*self.arguments[:end], *added, *self.arguments[end:]], dict(wiring.variables))
 
-    def resume_arguments(self, session: str | None) -> list[str]:
+    def resume_arguments(self, sessions: Sequence[str]) -> list[str]:
+        # A title is written in a thread of its own, which is not saved.
+        saved = (name for name in sessions if any(self._config.home.glob(f"sessions/*/*/*/rollout-*{name}.*")))
         profile = last_value(self.arguments, "-p", "--profile")
-        is_headless = without_option(self.arguments, *_TAKE_A_VALUE)[:1] in (["exec"], ["e"])
-        return [
-            *(("-p", profile) if profile else ()),
-            *(("exec",) if is_headless else ()),
-            "resume",
-            session or "--last",
-        ]
+        mode = ["exec"] if without_option(self.arguments, *_TAKE_A_VALUE)[:1] in (["exec"], ["e"]) else []
+        return [*(("-p", profile) if profile else ()), *mode, "resume", next(saved, "--last")]

@@ -37,6 +37,7 @@ def _override(text: str) -> dict[str, Any]:
 class CodexConfig:
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         home = Path(environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex"))
+        self.home = home
         profile = last_value(arguments, "-p", "--profile")
         files = [SYSTEM_FOLDER / "config.toml"]
         if not has_flag(arguments, "--ignore-user-config"):

@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -37,6 +38,13 @@ class Proxy:
     pid: int
     intercept_port: int | None
     intercept_ca: str | None
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
 
 
 class Lease:
@@ -71,9 +79,9 @@ class Lease:
         self._watcher.join()
         is_ours = self._noted("pid") == self.proxy.pid
         fcntl.flock(self._users, fcntl.LOCK_UN)  # Also for whatever the client left running with a copy of it.
-        if is_ours and not self._has_other_users():
-            with suppress(psutil.Error):  # Once it has gone, its records are complete.
-                psutil.Process(self.proxy.pid).wait(_CLOSING_SECONDS)
+        deadline = time.monotonic() + _CLOSING_SECONDS  # Once the proxy has gone, its records are complete.
+        while is_ours and _is_running(self.proxy.pid) and not self._has_other_users() and time.monotonic() < deadline:
+            time.sleep(0.01)
         os.close(self._users)
 
     def _has_other_users(self) -> bool:
@@ -140,7 +148,7 @@ class Lease:
     def _watch(self) -> None:
         """It prints nothing, as the client owns the screen."""
         while not self._leaving.wait(_RETRY_SECONDS if self.failure else _WATCH_SECONDS):
-            if self._is_up():
+            if _is_running(self.proxy.pid) and is_listening(self.proxy.port):
                 continue
             try:
                 with self._turn():
@@ -150,6 +158,3 @@ class Lease:
                 self.restarts, self.failure = self.restarts + 1, None
             except (LimpetError, OSError) as error:
                 self.failure = str(error)
-
-    def _is_up(self) -> bool:
-        return psutil.pid_exists(self.proxy.pid) and is_listening(self.proxy.port)

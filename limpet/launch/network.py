@@ -9,6 +9,7 @@ from limpet.launch.client import Client
 PROXY_VARIABLES = tuple(
     name for upper in ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY") for name in (upper, upper.lower())
 )
+_EXEMPTIONS = ("NO_PROXY", "no_proxy")
 _REPLACED = "LIMPET_REPLACED_VARIABLES"
 
 
@@ -42,18 +43,24 @@ def proxys_environment(client: Client) -> dict[str, str]:
     return {**client.environment, **_web_proxy_variables(client), **authorities}
 
 
+def _exempt_hosts(client: Client) -> list[str]:
+    listed = ",".join(found.value for name in _EXEMPTIONS if (found := client.variable(name)))
+    return list(dict.fromkeys(host.strip() for host in listed.split(",") if host.strip()))
+
+
 def direct_to(host: str, client: Client) -> dict[str, str]:
     """What keeps the client's requests to `host` away from the user's web proxy, which could not reach it."""
-    variables = _web_proxy_variables(client)
-    exempt = variables.pop("no_proxy", ""), variables.pop("NO_PROXY", "")
-    hosts = [name.strip() for name in ",".join(exempt).split(",") if name.strip()]
-    if not variables or "*" in hosts:
+    exempt = _exempt_hosts(client)
+    if _web_proxy_variables(client).keys() <= set(_EXEMPTIONS) or "*" in exempt:
         return {}
-    return dict.fromkeys(("NO_PROXY", "no_proxy"), ",".join(dict.fromkeys([*hosts, host])))
+    return dict.fromkeys(_EXEMPTIONS, ",".join(exempt if host in exempt else [*exempt, host]))
 
 
-def through_interceptor(url: str, authority: Path, client: Client, scratch: Path) -> dict[str, str]:
+def through_interceptor(url: str, hosts: set[str], authority: Path, client: Client, scratch: Path) -> dict[str, str]:
     """The client takes one file of extra authorities, so Limpet's joins those that it already trusts."""
     bundle = scratch / "authorities.pem"
     bundle.write_bytes(b"\n".join(path.read_bytes() for path in (client.ca_bundle(), authority) if path))
-    return {"HTTPS_PROXY": url, "https_proxy": url, client.ca_variables[0]: str(bundle)}
+    variables = {"HTTPS_PROXY": url, "https_proxy": url, client.ca_variables[0]: str(bundle)}
+    if hosts.intersection(exempt := _exempt_hosts(client)):
+        variables |= dict.fromkeys(_EXEMPTIONS, ",".join(host for host in exempt if host not in hosts))
+    return variables

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,8 +26,11 @@ from proxy.errors import LimpetError
 from proxy.server import fingerprint
 from proxy.settings import Settings
 from proxy.store import open_store
+from proxy.store.rows import RequestRow
+from proxy.transports.intercept import provider_origins
 
 CLIENTS: dict[str, type[Client]] = {"claude": ClaudeCode, "codex": Codex}
+_SETTLE_SECONDS = 1.0
 
 
 def _say(text: str) -> None:
@@ -60,7 +64,8 @@ def _wiring(client: Client, lease: Lease, tag: str, memory: bool, scratch: Path)
     base_url = None
     if settings.intercept:
         url = f"http://{tag}:{settings.token or 'none'}@{LOOPBACK}:{proxy.intercept_port}"
-        variables = network.through_interceptor(url, Path(str(proxy.intercept_ca)), client, scratch)
+        hosts = {host for host, _ in provider_origins(settings)}
+        variables = network.through_interceptor(url, hosts, Path(str(proxy.intercept_ca)), client, scratch)
     else:
         token = f"/_limpet/token/{settings.token}" if settings.token else ""
         base_url = f"http://{LOOPBACK}:{proxy.port}{token}/_limpet/run/{tag}{client.base_path(settings)}"
@@ -70,9 +75,19 @@ def _wiring(client: Client, lease: Lease, tag: str, memory: bool, scratch: Path)
     return Wiring(base_url, variables, settings.websocket, memory_command, scratch)
 
 
+def _requests_of(tag: str, settings: Settings) -> list[RequestRow]:
+    """A proxy that is still running may be a moment behind with the last reply's outcome."""
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    with open_store(settings) as store:
+        while True:
+            rows = store.ledger.requests.select("WHERE run = ? AND kind NOT IN ('count', 'warmup') ORDER BY at", tag)
+            if not rows or rows[-1].duration_ms is not None or time.monotonic() > deadline:
+                return rows
+            time.sleep(0.05)
+
+
 def _report(client: Client, lease: Lease, tag: str, own_flags: Sequence[str]) -> None:
-    with open_store(lease.settings) as store:
-        rows = store.ledger.requests.select("WHERE run = ? AND kind != 'count' ORDER BY at", tag)
+    rows = _requests_of(tag, lease.settings)
     if lease.failure:
         _say(f"warning: the proxy stopped and could not be restarted: {lease.failure}")
     elif lease.restarts:
@@ -84,7 +99,7 @@ def _report(client: Client, lease: Lease, tag: str, own_flags: Sequence[str]) ->
     _say(summary.summary_line(rows))
     for warning in summary.warnings(rows):
         _say(f"warning: {warning}")
-    resume = ["limpet", client.name, *own_flags, *client.resume_arguments(summary.last_session(rows))]
+    resume = ["limpet", client.name, *own_flags, *client.resume_arguments(summary.sessions(rows))]
     _say(f"resume with: {shlex.join(resume)}")
 
 

@@ -36,10 +36,11 @@ def summary_line(rows: Sequence[RequestRow]) -> str:
 
 def warnings(rows: Sequence[RequestRow]) -> list[str]:
     found = []
-    if errors := sum(row.binding_errors for row in rows):
+    if refused := [row for row in rows if row.binding_errors]:
+        is_clients = all(row.prefix == "client_edit" for row in refused)
         found.append(
-            f"the provider answered {_count(errors, 'request')} with a binding 400: thinking did not match the history "
-            "before it. The client may have dropped earlier reasoning. `limpet conversations` shows where."
+            f"the provider answered {_count(len(refused), 'request')} with a binding 400, so earlier reasoning may have "
+            f"been dropped. {'The client had edited its own history.' if is_clients else 'See `limpet conversations`.'}"
         )
     if dropped := sum(row.transformations for row in rows):
         found.append(f"the provider dropped or flagged {_count(dropped, 'thinking block')}.")
@@ -50,7 +51,7 @@ def warnings(rows: Sequence[RequestRow]) -> list[str]:
     return [*found, *dict.fromkeys(row.notice for row in rows if row.notice)]
 
 
-def last_session(rows: Sequence[RequestRow]) -> str | None:
-    """The session that the user was last in. It comes from a header, and is going into a command."""
-    own = [row.session for row in rows if row.session and "/" not in row.session]
-    return own[-1] if own and _SESSION_ID.fullmatch(own[-1]) else None
+def sessions(rows: Sequence[RequestRow]) -> list[str]:
+    """Latest first, without subagents'. Each comes from a header, and is going into a command."""
+    named = dict.fromkeys(row.session or "" for row in reversed(rows))
+    return [session for session in named if _SESSION_ID.fullmatch(session)]

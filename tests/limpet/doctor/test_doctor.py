@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 
 import pytest
 from typer.testing import CliRunner
@@ -11,7 +10,7 @@ from limpet.main import build_app
 from proxy.errors import CheckFailed
 from proxy.settings import Settings
 from proxy.store import STORE_FILE, open_store
-from tests.support.launchers import install_program
+from tests.support.launchers import free_port, install_program
 
 
 @pytest.fixture(autouse=True)
@@ -44,11 +43,6 @@ def problems(*words):
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
-
-
-def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def test_a_fresh_machine_is_fine_and_is_left_untouched(tmp_path, private_home):
@@ -117,7 +111,7 @@ def test_old_broken_and_missing_clients(tmp_path, monkeypatch):
 
 
 def test_a_base_url_left_behind_names_its_file(private_home):
-    port = unused_port()
+    port = free_port()
     settings = {"model": "claude-fable-5-1", "env": {"ANTHROPIC_BASE_URL": f"http://127.0.0.1:{port}"}}
     write(private_home / ".claude/settings.json", json.dumps(settings))
     write(private_home / ".codex/config.toml", f'openai_base_url = "http://localhost:{port}/v1"')

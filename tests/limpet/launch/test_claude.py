@@ -1,4 +1,5 @@
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -60,6 +61,15 @@ def test_a_base_url_in_a_file_is_overridden_without_losing_the_users_own_flag(cl
     merged = json.loads(Path(flag.removeprefix("--settings=")).read_text())
     assert rest == ["-p", "task"]
     assert (merged["model"], merged["env"]["KEY"], merged["env"]["ANTHROPIC_BASE_URL"]) == ("sonnet", "secret", PROXY)
+
+
+def test_settings_that_came_through_a_pipe_are_passed_on(claude, tmp_path):
+    reading, writing = os.pipe()
+    with open(writing, "w") as pipe:
+        pipe.write('{"model": "sonnet"}')
+    (flag,), _ = claude("--settings", f"/dev/fd/{reading}").invocation(wiring(tmp_path))
+    os.close(reading)
+    assert json.loads(Path(flag.removeprefix("--settings=")).read_text())["model"] == "sonnet"
 
 
 def test_the_users_own_choice_of_a_default_stands(claude, tmp_path):

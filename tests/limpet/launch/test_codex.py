@@ -56,9 +56,17 @@ def test_an_odd_path_stays_a_path(codex, tmp_path):
     assert [server["command"], *server["args"]] == command
 
 
-def test_the_resume_command_keeps_the_mode_and_the_profile(codex):
-    assert codex("-p", "work", "exec", "task").resume_arguments("id") == ["-p", "work", "exec", "resume", "id"]
-    assert codex("-m", "exec").resume_arguments(None) == ["resume", "--last"]
+def test_the_resume_command_names_a_saved_session_and_keeps_the_mode_and_the_profile(codex, tmp_path):
+    (tmp_path / "sessions/2026/12/25").mkdir(parents=True)
+    (tmp_path / "sessions/2026/12/25/rollout-2026-12-25T08-00-00-id.jsonl").touch()
+    assert codex("-p", "work", "exec", "task").resume_arguments(["title", "id"]) == [
+        "-p",
+        "work",
+        "exec",
+        "resume",
+        "id",
+    ]
+    assert codex("-m", "exec").resume_arguments(["title"]) == ["resume", "--last"]
 
 
 def test_a_broken_configuration_is_named(codex, tmp_path):

@@ -2,17 +2,11 @@
 
 import os
 import signal
-import socket
 
 import psutil
 
 from limpet.launch.addresses import is_listening, limpet_health
-from tests.support.launchers import LIMPET, eventually
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+from tests.support.launchers import LIMPET, eventually, free_port
 
 
 def test_two_at_once_share_a_proxy_that_survives_a_kill_and_ends_with_the_last(launchers, simulator):
@@ -47,16 +41,17 @@ def test_a_killed_launcher_leaves_the_proxy_to_its_client_and_no_longer(launcher
 def test_a_running_server_is_reused_only_when_it_matches_and_is_left_running(launchers, simulator):
     port = free_port()
     flags = ("--port", str(port), "--upstream", simulator.url)
+    launchers.environment["LIMPET_TOKEN"] = token = "t" * 20
     server = launchers.spawn(*flags, command=[*LIMPET, "serve"]).process
     eventually(lambda: limpet_health(port))
 
     same, other = launchers.spawn(*flags), launchers.spawn(*flags, "--policy", "off")
-    assert same.started().proxy_pid == server.pid
+    assert same.started().port == port
     assert other.started().port != port
     assert (same.tell("ask"), other.tell("ask")) == (200, 200)
     assert "limpet: 1 request" in same.finish()[1]
-    other.finish()
-    assert limpet_health(port)["pid"] == server.pid
+    assert token not in other.finish()[1]
+    assert limpet_health(port, token)["pid"] == server.pid
 
 
 def test_a_proxy_that_cannot_start_says_why_and_the_client_never_runs(launchers):

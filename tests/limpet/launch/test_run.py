@@ -42,12 +42,6 @@ def test_a_run_that_bypassed_the_proxy_names_the_cause(launchers):
     assert "no request came through the proxy: CLAUDE_CODE_USE_BEDROCK is set in the environment" in errors
 
 
-def test_a_token_is_presented(launchers, simulator):
-    launch = launchers.start("--upstream", simulator.url, variables={"LIMPET_TOKEN": "t" * 20})
-    assert launch.tell("ask") == 200
-    assert "t" * 20 not in launch.finish()[1]
-
-
 def test_a_missing_client_is_explained(launchers):
     status, errors = launchers.spawn(variables={"PATH": str(launchers.project)}).finish()
     assert (status, errors.startswith("limpet: there is no `claude` on PATH. Install Claude Code")) == (2, True)

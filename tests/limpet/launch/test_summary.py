@@ -1,4 +1,4 @@
-from limpet.launch.summary import last_session, summary_line, warnings
+from limpet.launch.summary import sessions, summary_line, warnings
 from proxy.store.rows import RequestRow
 
 
@@ -27,5 +27,10 @@ def test_a_broken_prefix_and_each_notice_are_warned_of_once():
 
 
 def test_the_session_to_resume_is_not_a_subagents_and_not_an_option():
-    assert last_session([row(session="old"), row(session="new"), row(session="new/agent")]) == "new"
-    assert last_session([row(session="--dangerously-skip-permissions")]) is None
+    assert sessions([row(session="old"), row(session="new"), row(session="new/agent")]) == ["new", "old"]
+    assert sessions([row(session="--dangerously-skip-permissions"), row()]) == []
+
+
+def test_a_binding_400_is_laid_to_the_client_only_when_it_edited_its_history():
+    assert "client had edited" in warnings([row(binding_errors=1, prefix="client_edit")])[0]
+    assert "client had edited" not in warnings([row(binding_errors=1, prefix="first")])[0]

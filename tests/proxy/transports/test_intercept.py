@@ -166,7 +166,7 @@ async def test_a_taken_port_is_explained(settings):
 async def test_a_real_client_is_launched_with_interception(kind, options, provider, tmp_path):
     provider.model = reads_twice(tmp_path / "work")
     # The proxy alone trusts the provider's certificate, so a client that went there directly would fail.
-    variables = {"LIMPET_CA_BUNDLE": str(tmp_path / "ca.pem"), "NO_PROXY": "", "HTTPS_PROXY": ""}
+    variables = {"LIMPET_CA_BUNDLE": str(tmp_path / "ca.pem")}
     client = make_client(under_launcher(kind, "--intercept"), provider.https_url, tmp_path, env=variables, **options)
     run = succeeded(await asyncio.to_thread(client.run, "Read both."), provider)
     assert run.answer == "cut"
