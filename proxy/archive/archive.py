@@ -1,0 +1,124 @@
+"""Adding to the archive and reading it."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from proxy.archive.file import VersionedFile
+from proxy.archive.records import Appearance, Entry, Record, Source, indexed_text, pack, unpack
+from proxy.archive.removal import Removal
+from proxy.archive.schema import MIGRATIONS
+from proxy.settings import Settings
+
+ARCHIVE_FILE = "archive.sqlite3"
+
+_RECORDS = "SELECT id, hash, project, kind, tool, first_seen, body FROM records JOIN bodies ON record = id"
+_APPEARANCES = "SELECT id, conversation, record, at, call_id, place FROM appearances"
+_TOUCH = (
+    "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
+    " last_seen = max(last_seen, excluded.last_seen), session = excluded.session, reached = excluded.reached,"
+    " project = iif(project = '', excluded.project, project)"
+)
+
+
+class _File(VersionedFile):
+    noun = "archive"
+    remedy = "Delete it to start a new one; no decision depends on it."
+    migrations = MIGRATIONS
+
+
+class Archive:
+    """Safe to share between threads, and to open from several processes. Every method blocks."""
+
+    def __init__(self, path: Path, timeout: float = 5.0) -> None:
+        self.database = _File(path, timeout)
+        self.remove = Removal(self.database)
+
+    def close(self) -> None:
+        self.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def add(self, source: Source, entries: Iterable[Entry], at: float, reached: Sequence[str] = ()) -> list[int | None]:
+        """Returns each entry's record id, or None if the user deleted it. Adding an entry again changes nothing.
+
+        `reached` holds digests of the histories that are now archived in full.
+        """
+        with self.database.writing(durable=False):
+            self.database.run(_TOUCH, *source, at, at, " ".join(reached))
+            return [self._add(source, entry, at) for entry in entries]
+
+    def reached(self, conversation: str) -> set[str]:
+        rows = self.query("SELECT reached FROM conversations WHERE id = ?", conversation)
+        return set(rows[0][0].split()) if rows else set()
+
+    def query(self, sql: str, *parameters: object) -> list[Any]:
+        """Any SELECT over the tables in `schema`."""
+        with self.database.reading():
+            return self.database.run(sql, *parameters)
+
+    def records(self, clause: str, *parameters: object) -> list[Record]:
+        """`clause` is SQL, such as `WHERE project = ? AND kind = 'human' ORDER BY id DESC LIMIT 5`."""
+        rows = self.query(f"{_RECORDS} {clause}", *parameters)
+        try:
+            return [Record(*row) for row in ([*row[:-1], unpack(row[-1])] for row in rows)]
+        except (zlib.error, ValueError, TypeError) as error:
+            raise self.database.damaged("a record cannot be decompressed") from error
+
+    def record(self, record_id: int) -> Record | None:
+        return next(iter(self.records("WHERE id = ?", record_id)), None)
+
+    def appearances(self, clause: str, *parameters: object) -> list[Appearance]:
+        """`clause` is SQL, such as `WHERE record = ? ORDER BY id`."""
+        return [Appearance(*row) for row in self.query(f"{_APPEARANCES} {clause}", *parameters)]
+
+    def result(self, key: str) -> tuple[Record, Record | None] | None:
+        """The original that the decision `key` is about, and the call that it answered."""
+        for seen in self.appearances("WHERE place = ? LIMIT 1", key):
+            calls = self.records(
+                "WHERE kind = 'call' AND id IN (SELECT record FROM appearances"
+                " WHERE conversation = ? AND call_id = ? AND id < ? ORDER BY id DESC LIMIT 1)",
+                *(seen.conversation, seen.call_id, seen.id),
+            )
+            if record := self.record(seen.record):
+                return record, next(iter(calls), None)
+        return None
+
+    def opening(self, conversation: str) -> Record | None:
+        """The first thing that a conversation was asked to do."""
+        first = (
+            "SELECT record FROM appearances seen CROSS JOIN records ON records.id = record"
+            " WHERE conversation = ? AND kind IN ('human', 'brief') ORDER BY seen.id LIMIT 1"
+        )
+        return next(iter(self.records(f"WHERE id = ({first})", conversation)), None)
+
+    def _add(self, source: Source, entry: Entry, at: float) -> int | None:
+        run, hashed = self.database.run, entry.hash
+        place = entry.place or hashed
+        if run("SELECT 1 FROM tombstones WHERE project = ? AND digest IN (?, ?)", source.project, hashed, place):
+            return None
+        found = run("SELECT id FROM records WHERE hash = ? AND project = ?", hashed, source.project)
+        if not found:
+            row = (hashed, source.project, entry.kind, entry.tool, at, sum(map(len, entry.parts)))
+            found = run("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
+            run("INSERT INTO bodies VALUES (?, ?)", found[0][0], pack(entry.parts))
+            run("INSERT INTO search (rowid, text) VALUES (?, ?)", found[0][0], indexed_text(entry.parts))
+        record: int = found[0][0]
+        seen = (source.conversation, record, at, entry.call_id, place)
+        run("INSERT INTO appearances VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *seen)
+        return record
+
+
+def archive_path(settings: Settings) -> Path:
+    return settings.state_dir / ARCHIVE_FILE
+
+
+def existing_archive(settings: Settings) -> Archive | None:
+    """For readers, which do not create the file."""
+    path = archive_path(settings)
+    return Archive(path, settings.store_timeout_seconds) if path.exists() else None

@@ -1,0 +1,104 @@
+"""Turns a request's history and its reply into archive entries. Signed blocks and the system prompt yield none."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from policies.context import human_words
+from policies.conversation import Call, Result, Text
+from policies.keys import cores, digest
+from proxy.archive.records import Entry, Kind
+from proxy.dialects import Parsed
+from proxy.dialects.base import Json
+from proxy.history import Slot, after_last_assistant
+from proxy.reader import Request
+
+_SUMMARIES = (
+    "This session is being continued from a previous conversation",
+    "Another language model started to solve this problem",
+)
+_SIDE_CALLS = (
+    "Your task is to create a detailed summary of",
+    "CRITICAL: Respond with TEXT ONLY",
+    "You are performing a CONTEXT CHECKPOINT COMPACTION",
+    "[SUGGESTION MODE",
+)
+"""What a client asks for itself. The answer is no part of the conversation; a summary returns as history."""
+_CLIENT_TEXT = (
+    *_SIDE_CALLS,
+    *("<local-command-", "<task-notification>", "<turn_aborted>", "<subagent_notification>", "<skill>"),
+    *("[Request interrupted by user", "Caveat: The messages below", "Base directory for this skill:"),
+)
+_CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-limpet-token")
+_MIN_CREDENTIAL_CHARS = 16
+
+
+def credentials_in(headers: Mapping[str, str]) -> list[str]:
+    given = (headers.get(name, "").rpartition(" ")[2] for name in _CREDENTIAL_HEADERS)
+    return [secret for secret in given if len(secret) >= _MIN_CREDENTIAL_CHARS]
+
+
+def classify(event: Text, *, is_subagent: bool = False) -> tuple[Kind, str]:
+    """Who wrote a text, and what of it to keep."""
+    if event.role in ("assistant", "summary"):
+        return ("assistant" if event.role == "assistant" else "summary"), event.text.strip()
+    words = human_words(event)
+    if words.startswith(_SUMMARIES):
+        return "summary", words
+    if not words or words.startswith(_CLIENT_TEXT):
+        return "client", event.text.strip()
+    return ("brief" if is_subagent else "human"), words
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """A request and the assistant's answer to it."""
+
+    request: Request
+    output: Sequence[Json] = ()
+    is_subagent: bool = False
+    credentials: Sequence[str] = field(default=(), repr=False)
+    """The caller's own, which a tool such as `env` may have printed."""
+
+    def entries(self, reached: Collection[str]) -> Iterator[Entry]:
+        """What follows the longest history among `reached`."""
+        request, items = self.request, self.request.items
+        start = next((index + 1 for index in reversed(range(len(items))) if items[index].chain in reached), 0)
+        tools = {call_id: tool for item in items for call_id, tool in item.calls}
+        answers = 0  # Unlike an index, this count survives a client's folding of messages.
+        for index, item in enumerate(items):
+            answers += index > 0 and items[index - 1].is_assistant and not item.is_assistant
+            if index >= start:
+                yield from self._of(request.parse(index), answers, iter(item.slots), tools)
+        if self.output and not self._is_side_call():
+            # Clients tidy a call before they send it back, so calls are taken from the next request.
+            for parsed in map(request.dialect.parse, self.output):
+                yield from (one for one in self._of(parsed, answers, iter(()), tools) if one.kind != "call")
+
+    def _is_side_call(self) -> bool:
+        items = self.request.items
+        asked = (self.request.parse(at) for at in range(after_last_assistant(items), len(items)) if not items[at].slots)
+        last = [self.request.parse(len(items) - 1)] if items and items[-1].slots else []
+        return any(
+            isinstance(event, Text) and human_words(event).startswith(_SIDE_CALLS)
+            for parsed in (*asked, *last)
+            for event in parsed.events
+        )
+
+    def _of(self, parsed: Parsed, answers: int, slots: Iterator[Slot], tools: Mapping[str, str]) -> Iterator[Entry]:
+        for event in parsed.events:
+            if isinstance(event, Text):
+                kind, text = classify(event, is_subagent=self.is_subagent)
+                if text:
+                    yield Entry(kind, (self._masked(text),), place=digest(kind, str(answers), text))
+            elif isinstance(event, Call):
+                place = digest(event.id, event.name, event.input)
+                yield Entry("call", (self._masked(event.input),), event.name, event.id, place)
+            elif isinstance(event, Result) and (slot := next(slots, None)):
+                parts = tuple(self._masked(event.parts[core.part][: core.end]) for core in cores(event.parts))
+                yield Entry("result", parts, tools.get(event.call_id, ""), event.call_id, slot.key)
+
+    def _masked(self, text: str) -> str:
+        """Lengths stay the same, so that a decision's offsets still fit."""
+        for secret in self.credentials:
+            text = text.replace(secret, "*" * len(secret))
+        return text

@@ -1,0 +1,118 @@
+"""Feeds the archive from the pipeline, on a thread of its own. Whatever it skips, the next request brings again."""
+
+import threading
+from collections import deque
+from dataclasses import dataclass
+from logging import WARNING
+
+from proxy.archive.archive import Archive, archive_path
+from proxy.archive.entries import Turn, credentials_in
+from proxy.archive.records import Source
+from proxy.errors import LimpetError
+from proxy.exchange import Exchange
+from proxy.logs import log
+from proxy.settings import Settings
+from proxy.store.rows import JudgeRow
+
+_QUEUED_CHARS = 8_000_000
+_REACHED_ITEMS = 24
+"""Clients rewrite or branch off their last few messages, so this many histories are remembered."""
+_IDLE_SECONDS = 10.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Job:
+    source: Source
+    turn: Turn
+    at: float
+
+    @property
+    def weight(self) -> int:
+        return 10_000 + len(self.turn.request.raw)
+
+
+class ArchiveWriter:
+    """An `Observer`. Call `close` to write what is queued."""
+
+    def __init__(self, settings: Settings, queued_chars: int = _QUEUED_CHARS) -> None:
+        self.skipped = 0
+        """Requests that found the queue full."""
+        self.failures = 0
+        self._settings = settings
+        self._capacity = queued_chars
+        self._jobs: deque[_Job] = deque()
+        self._changed = threading.Condition()
+        self._is_closing = False
+        self._is_failing = False
+        self._archive: Archive | None = None
+        self._thread = threading.Thread(target=self._work, name="archive", daemon=True)
+        self._thread.start()
+
+    def forwarding(self, exchange: Exchange) -> None:
+        """The request waits for this, so nothing is done here."""
+
+    def judged(self, row: JudgeRow) -> None:
+        """Rounds hold no text."""
+
+    def finished(self, exchange: Exchange) -> None:
+        row, reply = exchange.row, exchange.reply
+        if row.conversation is None:
+            return
+        output = reply.output if reply.is_complete and row.kind == "generate" else []
+        turn = Turn(exchange.request, output, "/" in (row.session or ""), credentials_in(exchange.incoming.headers))
+        job = _Job(Source(row.conversation, row.project or "", row.client, row.session), turn, row.at)
+        with self._changed:
+            self._jobs.append(job)
+            while len(self._jobs) > 1 and sum(queued.weight for queued in self._jobs) > self._capacity:
+                self._jobs.remove(self._most_dispensable())
+                self.skipped += 1
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._is_closing = True
+            self._changed.notify()
+        self._thread.join(2 * self._settings.store_timeout_seconds)
+
+    def _most_dispensable(self) -> _Job:
+        """A later request of the same conversation holds an earlier one's history."""
+        latest = {job.source.conversation: job for job in self._jobs}
+        return next((job for job in self._jobs if latest[job.source.conversation] is not job), self._jobs[0])
+
+    def _work(self) -> None:
+        while self._jobs or not self._is_closing:
+            self._write_next()
+        self._let_go()
+
+    def _write_next(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._jobs or self._is_closing, _IDLE_SECONDS if self._archive else None)
+            job = self._jobs.popleft() if self._jobs else None
+        try:
+            if job:
+                self._write(job)
+                self._is_failing = False
+            else:
+                self._let_go()
+        except Exception as error:
+            self.failures += 1
+            if not self._is_failing:
+                cause = str(error) if isinstance(error, LimpetError) else None
+                log(WARNING, "the archive was not written; forwarding goes on", None if cause else error, cause=cause)
+            self._is_failing = True
+            self._let_go()
+
+    def _write(self, job: _Job) -> None:
+        settings = self._settings
+        if self._archive and self._archive.database.is_replaced:
+            self._let_go()
+        archive = self._archive = self._archive or Archive(archive_path(settings), settings.store_timeout_seconds)
+        entries = job.turn.entries(archive.reached(job.source.conversation))
+        archive.add(job.source, entries, job.at, [item.chain for item in job.turn.request.items[-_REACHED_ITEMS:]])
+        archive.remove.keep_within(settings.archive_days, settings.archive_max_mb << 20, job.at)
+
+    def _let_go(self) -> None:
+        """An idle proxy does not hold the file, so that the user can delete or move it."""
+        archive, self._archive = self._archive, None
+        if archive:
+            archive.close()
