@@ -65,8 +65,8 @@ def _client(report: Report, client: str, rows: list[Row]) -> Iterator[Renderable
             _plain(row.arm),
             _with_range(row.cut),
             _with_range(row.missed, digits=2),
-            _kept(row.identifiers_kept and row.identifiers_kept.value),
-            _kept(row.lines_kept and row.lines_kept.value),
+            _kept(_value(row.identifiers_kept)),
+            _kept(_value(row.lines_kept)),
             Text.assemble(str(row.prefix_breaks), (f"\n{_count(row.moves, 'move')}" if row.moves else "", "dim")),
             _saving(row),
             style="bold" if row is main else None,
@@ -180,7 +180,11 @@ def _saving(row: Row) -> Text:
 
 def _with_range(share: Interval | None, digits: int = 1) -> Text:
     bounds = _range(share, digits) if share else ""
-    return Text.assemble(_percent(share and share.value, digits), (f"\n{bounds}" if bounds else "", "dim not bold"))
+    return Text.assemble(_percent(_value(share), digits), (f"\n{bounds}" if bounds else "", "dim not bold"))
+
+
+def _value(share: Interval | None) -> float | None:
+    return share.value if share else None
 
 
 def _range(share: Interval, digits: int) -> str:

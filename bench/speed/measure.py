@@ -44,7 +44,7 @@ async def measure_speed(
             conversations, routes = await _converse(rig, relay, limpet, recordings, on_step)
         async with start_limpet(rig.upstream) as limpet:
             ready.append(limpet.ready_seconds)
-            scaling = []
+            scaling: list[Scale] = []
             for size in [*(size for size in SIZES_MB if size < largest_mb), largest_mb]:
                 on_step(f"a request of {size:g} MB")
                 scaling.append(await _scale(rig, relay, limpet, size, seed=len(scaling)))

@@ -111,8 +111,16 @@ class SpeedReport:
             limits = (room * first.decided_ms, room * first.unseen_ms) if room else (None, None)
             decided.append(Line(f"{size}, decided", "ms", None, scale.relay_ms, scale.decided_ms, limits[0]))
             unseen.append(Line(f"{size}, unseen", "ms", None, None, scale.unseen_ms, limits[1]))
-            peaks.append(Line(f"{size}, peak memory", "MB", None, None, scale.peak_mb))
+            peaks.append(Line(f"{size}, peak memory", "MB", None, None, scale.peak_mb, room and self._peak_limit()))
         return [*decided, *unseen, *peaks]
+
+    def _peak_limit(self) -> float | None:
+        """Memory has a floor, so its growth is judged by the slope up to the last size but one."""
+        first, middle, last = self.scaling[0], self.scaling[-2], self.scaling[-1]
+        if first is middle or first.peak_mb is None or middle.peak_mb is None:
+            return None
+        slope = (middle.peak_mb - first.peak_mb) / (middle.request_mb - first.request_mb)
+        return middle.peak_mb + GROWTH_FACTOR * slope * (last.request_mb - middle.request_mb)
 
     def missed(self) -> list[str]:
         return [line.measure for line in self.lines() if line.is_missed]

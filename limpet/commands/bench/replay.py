@@ -4,19 +4,23 @@ import json
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
+from limpet.options import AsJson, Config
 from proxy.errors import CheckFailed, LimpetError
+from proxy.settings import JudgeName, Level, Policy
 
 if TYPE_CHECKING:
     from bench.replay.arms import Arm
     from bench.replay.report import Report
 
-Policy = StrEnum("Policy", {name: name for name in ("sticky", "dedupe", "epoch", "shadow", "off", "head-tail")})  # type: ignore[misc]
-Level = StrEnum("Level", ["careful", "balanced", "aggressive"])
-JudgeName = StrEnum("JudgeName", ["local", "jev", "anthropic", "openai", "none"])
+    PolicyChoice = str
+    LevelChoice = str
+else:  # Typer takes a list of choices only as an enumeration.
+    PolicyChoice = StrEnum("PolicyChoice", {name: name for name in (*get_args(Policy), "head-tail")})
+    LevelChoice = StrEnum("LevelChoice", get_args(Level))
 MOST_JOBS = 4
 COMPARE = "What to compare (repeat an option for several values)"
 
@@ -31,9 +35,11 @@ def command(
         ),
     ] = None,
     policy: Annotated[
-        list[Policy] | None, typer.Option(help="Default: dedupe, sticky and epoch.", rich_help_panel=COMPARE)
+        list[PolicyChoice] | None, typer.Option(help="Default: dedupe, sticky and epoch.", rich_help_panel=COMPARE)
     ] = None,
-    level: Annotated[list[Level] | None, typer.Option(help="For sticky and epoch.", rich_help_panel=COMPARE)] = None,
+    level: Annotated[
+        list[LevelChoice] | None, typer.Option(help="For sticky and epoch.", rich_help_panel=COMPARE)
+    ] = None,
     epoch_keep_results: Annotated[
         list[int] | None, typer.Option(min=1, help="The newest results that epoch keeps.", rich_help_panel=COMPARE)
     ] = None,
@@ -45,13 +51,13 @@ def command(
         JudgeName | None, typer.Option(help="A remote judge gets your conversations, and runs only if named here.")
     ] = None,
     gate_tokens: Annotated[int | None, typer.Option(min=0, help="The context size at which judging starts.")] = None,
-    config: Annotated[Path | None, typer.Option(help="The configuration file.")] = None,
+    config: Config = None,
     latest: Annotated[int | None, typer.Option(min=1, help="Read only this many files, the newest.")] = None,
     jobs: Annotated[int | None, typer.Option(min=1, help="Processes. Default: one for each core, up to 4.")] = None,
     plot: Annotated[
         Path | None, typer.Option(help="Write cut against missed to this SVG file.", dir_okay=False)
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the whole report as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """See what Limpet would have saved, and missed, on recorded conversations."""
     from rich.console import Console

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from limpet.options import AsJson
 from proxy.errors import CheckFailed, LimpetError
 
 
@@ -17,7 +18,7 @@ def command(
     largest_mb: Annotated[float, typer.Option(min=0.01, max=100, help="The largest request to try.")] = 20,
     check: Annotated[bool, typer.Option("--check", help="Exit with status 1 if a target is missed.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the table as Markdown.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Measure the delay, CPU and memory that Limpet adds, beside a bare relay."""
     import asyncio
