@@ -66,7 +66,7 @@ def may_replace(action: Action | None, decision: Decision, rules: Rules, cause: 
     """
     if action is None or any(edit.reason == RECALL for edit in decision.edits):
         return False
-    is_wanted_later = cause == "size" and action.kind == READ
+    is_wanted_later = cause == "size" and READ in action.kinds
     return not is_wanted_later and not protection(action, rules.protect_tools, rules.protect_paths)
 
 
