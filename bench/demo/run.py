@@ -5,13 +5,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bench.clients import Playbook
 from bench.demo.agent import MODEL, ROOT, Agent, named_file
 from bench.demo.project import write_project
 from bench.demo.story import GAP, STORY
 from bench.simulator import Call, Result, Simulator
-from policies.decision import RECALL
+from policies.decision import JUDGE, NOISE, RECALL, REPEAT
+from proxy.errors import CheckFailed
 from proxy.prices import cost
 from proxy.server import serve
 from proxy.settings import Settings
@@ -77,7 +79,14 @@ async def run_demo(folder: Path) -> Demo:
             with open_store(settings) as store:
                 results = [_tool_result(new, agent.outputs[new.call.id], store) for new in prompt.results[told:]]
             tasks.append(Task(task, results, answer))
+        _require_every_kind(tasks)
         return Demo(tasks, _bill(simulator), without_limpet, refusal)
+
+
+def _require_every_kind(tasks: list[Task]) -> None:
+    seen = {result.reason for task in tasks for result in task.results}
+    if missing := [reason for reason in (NOISE, REPEAT, JUDGE, RECALL) if reason not in seen]:
+        raise CheckFailed(f"the demo ran, but these stages did nothing: {', '.join(missing)}. Please report this.")
 
 
 def _agent(workspace: Path) -> Agent:
@@ -87,16 +96,9 @@ def _agent(workspace: Path) -> Agent:
 
 def _settings(folder: Path, url: str) -> Settings:
     """None of the user's own. The deadline is long so that a busy machine shows the same cuts."""
-    return Settings(
-        port=0,
-        upstream=url,
-        state_dir=folder / "state",
-        record=folder / "run",
-        judge="jev",
-        judge_base_url=url,
-        judge_deadline_seconds=60,
-        gate_tokens=0,
-    )
+    places = {"port": 0, "upstream": url, "state_dir": folder / "state", "record": folder / "run"}
+    judge = {"judge": "jev", "judge_base_url": url, "judge_deadline_seconds": 60, "gate_tokens": 0}
+    return Settings.model_validate({**places, **judge})
 
 
 @asynccontextmanager
@@ -104,8 +106,9 @@ async def _proxy(settings: Settings) -> AsyncIterator[str]:
     ready: asyncio.Future[int] = asyncio.get_running_loop().create_future()
     stop = asyncio.Event()
     server = asyncio.create_task(serve(settings, ready.set_result, stop))
+    either: list[asyncio.Future[Any]] = [ready, server]
     try:
-        await asyncio.wait([ready, server], return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         if ready.done():
             yield f"http://127.0.0.1:{ready.result()}"
     finally:

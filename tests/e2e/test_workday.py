@@ -1,6 +1,7 @@
 """A long session of each real client through `limpet serve`, checked at the provider."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -80,7 +81,9 @@ def compact(day, session):
     assert not changed_results(day.simulator.turns)
     assert not violations(log[:end])
     assert not violations([received for received in log[end:] if received.status == 200])
-    assert sum(received.binding_mismatches for received in log) == (day.client.name == "claude")  # See the last test.
+    assert sum(received.binding_mismatches for received in log) == (
+        day.client.name == "claude"
+    )  # As with no proxy, below.
     assert "limpet_changed" not in {row.prefix for row in day.proxy.requests()}
     day.assert_recalled((day.client.workspace / LEDGERS[2]).read_text())
 
@@ -109,3 +112,14 @@ def test_claude_codes_own_compaction_is_refused_once_with_no_proxy(tmp_path):
         client = make_client(ClaudeCode, simulator.url, tmp_path)
         succeeded(client.resume(client.run(FIX_WEIGHT).session_id, OVERFLOW), simulator)
     assert simulator.totals["binding_mismatches"] == 1
+
+
+def test_a_session_continued_without_limpet_keeps_its_new_reasoning_on_its_return(tmp_path):
+    with rig(tmp_path, ClaudeCode) as day:
+        session = day.intact(day.client.run(FIX_WEIGHT)).session_id
+        replace(day.client, base_url=day.simulator.url).resume(session, RAISE_TAX)
+        away = day.simulator.turns[-1]
+        assert succeeded(day.client.resume(session, REVIEW), day.simulator).answer == "Reviewed."
+    back = day.simulator.turns[day.simulator.turns.index(away) :]
+    assert away.signed_in and len(list(lineage(back))) > 5 and not violations(back)
+    assert [row.resent for row in day.proxy.requests() if row.resent] == ["originals"]
