@@ -4,9 +4,9 @@ import importlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from judge.protocol import Judge
+from judge.remote.service import Access, is_on_this_machine
 
 REMOTE = ("jev", "anthropic", "openai")
 _MIN_BUDGET_BYTES = 4_000
@@ -43,7 +43,6 @@ def make_judge(name: str, options: JudgeOptions) -> Judge | None:
 def _remote_judge(name: str, options: JudgeOptions) -> Judge:
     from judge.remote.cache import VerdictCache
     from judge.remote.rounds import RemoteJudge
-    from judge.remote.service import Access
 
     if options.budget_bytes < _MIN_BUDGET_BYTES:
         raise ValueError(f"judge_budget_bytes leaves no room for a span. Set it to {_MIN_BUDGET_BYTES} or more.")
@@ -58,7 +57,7 @@ def _remote_judge(name: str, options: JudgeOptions) -> Judge:
 def _key(name: str, options: JudgeOptions) -> str:
     """There is no default variable: ANTHROPIC_API_KEY and its like belong to the user's coding client."""
     if not options.key_env:
-        if urlsplit(options.base_url or "").hostname in ("localhost", "127.0.0.1", "::1"):
+        if is_on_this_machine(options.base_url or ""):
             return _NO_KEY
         raise ValueError(
             f"the {name} judge needs a key. Put it in a variable, such as LIMPET_JUDGE_KEY, "

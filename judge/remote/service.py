@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
+from urllib.parse import urlsplit
 
 from judge.remote.briefing import Json, Limits
 
@@ -27,6 +28,10 @@ _HEADERS = frozenset(
     }
 )
 _SDK_LOGGERS = ("anthropic", "openai", "typesafe_sdk", "httpx2", "httpcore2")
+
+
+def is_on_this_machine(url: str) -> bool:
+    return urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +95,7 @@ def http_client(access: Access, credential: Mapping[str, str]) -> "httpx2.AsyncC
         verify=verify,
         timeout=TIMEOUT_SECONDS,
         follow_redirects=False,
+        trust_env=not is_on_this_machine(access.base_url),  # What is meant for this machine goes to no web proxy.
         limits=httpx2.Limits(max_connections=100, keepalive_expiry=60),
         event_hooks={"request": [restrict_headers]},
     )

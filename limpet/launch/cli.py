@@ -39,7 +39,7 @@ OPTIONS = {"cls": _LeadingOptions}
 def launcher(name: str, title: str) -> Callable[..., None]:
     def command(
         ctx: typer.Context,
-        args: Annotated[list[str] | None, typer.Argument(metavar="[ARGS]...", help=f"Passed to {title}.")] = None,
+        args: Annotated[list[str] | None, typer.Argument(metavar="ARGS", help=f"Passed to {title}.")] = None,
         memory: Annotated[bool, typer.Option("--memory", help="Give this run Limpet's memory tools.")] = False,
         intercept: Annotated[
             bool, typer.Option("--intercept", help="Connect by HTTPS_PROXY instead of a base URL.")

@@ -130,4 +130,8 @@ def launch(name: str, arguments: list[str], settings: Settings, *, memory: bool,
         exit_like(run_child([program, *arguments], environment))
     client = kind(arguments, environment, Path.cwd())
     client.check()
-    exit_like(_run(client, program, settings_for(client, settings), memory, own_flags))
+    settings = settings_for(client, settings)
+    upstream = getattr(settings, client.upstream_settings[0])
+    if (base_url := client.base_url()) and base_url.value.rstrip("/") != upstream and not settings.upstream:
+        _say(f"the base URL in {base_url.source} is a Limpet's, so this run goes to the configured upstream instead.")
+    exit_like(_run(client, program, settings, memory, own_flags))

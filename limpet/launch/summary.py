@@ -38,9 +38,10 @@ def warnings(rows: Sequence[RequestRow]) -> list[str]:
     found = []
     if refused := [row for row in rows if row.binding_errors]:
         is_clients = all(row.prefix == "client_edit" for row in refused)
+        cause = "The client had edited its own history." if is_clients else "See `limpet conversations`."
         found.append(
-            f"the provider answered {_count(len(refused), 'request')} with a binding 400, so earlier reasoning may have "
-            f"been dropped. {'The client had edited its own history.' if is_clients else 'See `limpet conversations`.'}"
+            f"the provider answered {_count(len(refused), 'request')} with a binding 400, "
+            f"so earlier reasoning may have been dropped. {cause}"
         )
     if dropped := sum(row.transformations for row in rows):
         found.append(f"the provider dropped or flagged {_count(dropped, 'thinking block')}.")

@@ -11,6 +11,7 @@ from bench.simulator import Fault, Simulator
 from judge.factory import REMOTE, JudgeOptions, make_judge
 from policies.conversation import Text
 from tests.support.batches import batch_of, module_text, span_texts
+from tests.support.tls import behind_tls
 
 BILLING = module_text(["open_ledger", "settle_invoice", *(f"report_{n}" for n in range(6))])
 MAIL = module_text(f"send_{n}" for n in range(8))
@@ -181,8 +182,17 @@ async def test_verdicts_are_cached_across_restarts_for_the_same_question_only(co
     assert not any(b"settle_invoice" in file.read_bytes() for file in tmp_path.iterdir())
 
 
-async def test_a_local_server_needs_no_key(connect):
-    assert (await connect("openai", key_env=None).score(batch_of(BILLING))).scores
+async def test_a_local_server_needs_no_key_and_is_reached_directly(connect, monkeypatch):
+    async with Simulator() as web_proxy:
+        monkeypatch.setenv("HTTP_PROXY", web_proxy.url)
+        assert (await connect("openai", key_env=None).score(batch_of(BILLING))).scores
+    assert web_proxy.judge_log == []
+
+
+async def test_a_private_authority_is_trusted_only_when_named(connect, simulator, tmp_path):
+    async with behind_tls(simulator.port, tmp_path / "ca.pem") as url:
+        assert (await connect("jev", base_url=url).score(batch_of(BILLING))).scores == {}
+        assert (await connect("jev", base_url=url, ca_bundle=tmp_path / "ca.pem").score(batch_of(BILLING))).scores
 
 
 async def test_nothing_to_judge_makes_no_call(connect, simulator):

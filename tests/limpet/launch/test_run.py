@@ -8,6 +8,7 @@ from limpet.launch.codex import Codex
 from limpet.launch.run import settings_for
 from proxy.errors import LimpetError
 from proxy.settings import Settings
+from tests.support.launchers import free_port
 
 UNBOUND = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 
@@ -37,8 +38,13 @@ def test_a_run_keeps_the_base_url_as_upstream_and_ends_with_a_summary(launchers,
 
 
 def test_a_run_that_bypassed_the_proxy_names_the_cause(launchers):
-    status, errors = launchers.start(variables={"CLAUDE_CODE_USE_BEDROCK": "1"}).finish()
+    variables = {
+        "CLAUDE_CODE_USE_BEDROCK": "1",
+        "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{free_port()}/_limpet/run/old",
+    }
+    status, errors = launchers.start(variables=variables).finish()
     assert status == 0
+    assert "the base URL in the environment is a Limpet's" in errors
     assert "no request came through the proxy: CLAUDE_CODE_USE_BEDROCK is set in the environment" in errors
 
 

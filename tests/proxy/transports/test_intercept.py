@@ -100,6 +100,17 @@ async def test_a_stream_takes_the_pipeline_unbuffered_and_ends_when_the_client_l
 
 
 @pytest.mark.intercept
+async def test_an_error_and_a_cut_stream_arrive_as_they_are(provider, settings):
+    provider.inject(Fault(status=429, headers={"retry-after": "7"}))
+    provider.inject(Fault(after_events=2, reset=True))
+    async with client_of(settings) as session:
+        refused = await session.post(f"{provider.https_url}/v1/messages", json=HELLO)
+        assert (refused.status, refused.headers["retry-after"]) == (429, "7")
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await (await session.post(f"{provider.https_url}/v1/messages", json=HELLO | {"stream": True})).read()
+
+
+@pytest.mark.intercept
 async def test_a_websocket_takes_the_pipeline(provider, settings):
     async with client_of(settings) as session, session.ws_connect(f"{provider.https_url}/v1/responses") as socket:
         await socket.send_json({"type": "response.create", "model": "gpt-6.3-astra", "input": "Hello."})
