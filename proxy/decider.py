@@ -21,6 +21,7 @@ from proxy.judging import Judging
 from proxy.logs import log
 from proxy.settings import Settings
 from proxy.store import Store, StoreError
+from proxy.store.decisions import Frozen
 
 _REMEMBERED_BYTES = 6_000_000
 PLANNING_ERROR = "planning error"
@@ -131,7 +132,7 @@ class Decider:
             elif key in plan.kept:
                 plan.kept[key] = "its call is unknown"
         plan.context = context
-        self._add_indexes(plan, context)
+        self._add_index(plan, context)
 
     def _circumstances(self, exchange: Exchange, context: Context) -> Circumstances:
         request, row, judging = exchange.request, exchange.row, self._judging
@@ -142,21 +143,27 @@ class Decider:
         return Circumstances(partial(self._look_up, exchange, context), may_judge, request.tools.has_shell, hold)
 
     def _look_up(self, exchange: Exchange, context: Context, marker_id: str) -> Omitted | None:
-        """Where the provider holds history that is unknown here, the ledger tells what the conversation carried."""
-        is_known, conversation = marker_id in context.marker_ids, exchange.row.conversation
-        if not is_known and not (exchange.request.held.is_partial and conversation):
-            return None
         frozen = self._store.decisions.by_marker(marker_id)
-        if frozen and (is_known or frozen.decision.key in self._store.ledger.carried(conversation or "")):
+        if frozen and (marker_id in context.marker_ids or self._is_out_of_sight(exchange, frozen)):
             return frozen.omitted
         return None
 
-    def _add_indexes(self, plan: _Plan, context: Context) -> None:
+    def _is_out_of_sight(self, exchange: Exchange, frozen: Frozen) -> bool:
+        """Whether a marker lies in history that the provider holds or has summarised in ciphertext."""
+        carried, summary = self._store.ledger.carried, exchange.request.items[-1].sealed_summary
+        if summary and summary in carried(frozen.conversation or ""):
+            return True
+        is_hidden = exchange.request.held.is_partial or summary is not None
+        return is_hidden and frozen.decision.key in carried(exchange.row.conversation or "")
+
+    def _add_index(self, plan: _Plan, context: Context) -> None:
         """A move often comes with a human's message, so its index waits for the next new result."""
         survey = next((one for one in reversed(plan.surveys.values()) if one.result.parts), None)
-        for move in plan.exchange.regime.moves:
-            if survey and move.payload["index"] and move.anchor not in context.indexed_moves:
-                survey.draft.additions += index_note(survey.result, move.anchor, move.payload["index"])
+        moves = plan.exchange.regime.moves
+        if survey and moves and moves[-1].anchor not in context.indexed_moves:
+            # Earlier moves are listed again, since this one may have cleared their index.
+            entries = [entry for move in moves for entry in move.payload["index"]]
+            survey.draft.additions += index_note(survey.result, moves[-1].anchor, entries) if entries else []
 
     def _commit(self, plan: _Plan) -> None:
         exchange, row = plan.exchange, plan.exchange.row

@@ -116,8 +116,8 @@ class Epochs:
                 marks = [Mark(anchor, UNCOUNTED), Mark(EVERYWHERE, UNCOUNTED)]
             elif reported != expected:
                 row.notice = f"the provider cleared {reported} results where {expected} were expected"
-        if not marks and not row.notice and _missed_cache(exchange):
-            row.notice = "the provider missed its cache although the boundary stood still"
+        if not marks and not row.notice and exchange.betas and _missed_cache_again(exchange):
+            row.notice = "the provider missed its cache twice in a row although the boundary stood still"
         if row.notice:
             row.notice += ", so the boundary will not move again in this conversation"
             log(WARNING, row.notice, conversation=row.conversation)
@@ -173,10 +173,11 @@ class Epochs:
         return sum(edit.end - edit.start for edit in exchange.decisions.get(key, Decision(key)).omissions)
 
 
-def _missed_cache(exchange: Exchange) -> bool:
-    """Whether a request that only added to its parent, in good time, read back less than half of what that cached."""
+def _missed_cache_again(exchange: Exchange) -> bool:
+    """Providers miss now and then for no reason. A boundary that they mishandle would make every request miss."""
     row, parent = exchange.row, exchange.lineage.parent
-    if not parent or row.prefix != "stable" or row.model != parent.model or row.cache_read is None:
+    if not parent or row.model != parent.model or row.at - parent.at > 300 or not parent.cache_write:
         return False
-    is_warm = row.at - parent.at < min(parent.lifetime or 300, 300)
-    return is_warm and 2 * row.cache_read < (parent.cache_read or 0) + (parent.cache_write or 0)
+    if not row.prefix == parent.prefix == "stable" or row.cache_read is None or parent.cache_read is None:
+        return False
+    return 2 * max(row.cache_read, parent.cache_read) < parent.cache_read + parent.cache_write

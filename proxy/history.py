@@ -41,6 +41,8 @@ class Item:
     anchor: str | None = None
     """Names this point of the conversation in a way that survives what clients do to a message after sending it."""
     lifetime: int = 0
+    sealed_summary: str | None = None
+    """The latest up to here."""
     rendered: tuple[list[Decision], list[Splice]] | None = None
     """The decisions last applied to these very bytes, and the splices that they came to."""
 
@@ -62,6 +64,7 @@ def follow(previous: Item, parsed: Parsed) -> Item:
         previous.project or project_in(parsed),
         parsed.is_assistant,
         lifetime=parsed.lifetime,
+        sealed_summary=parsed.sealed_summary or previous.sealed_summary,
     )
     slots, calls, signed = [], [], []
     for event in parsed.events:

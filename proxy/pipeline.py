@@ -280,10 +280,11 @@ class Pipeline:
 
     def _finish(self, exchange: Exchange) -> None:
         row = exchange.row
-        tally_reply(exchange)
+        output = list(map(exchange.request.dialect.parse, exchange.reply.output))
+        tally_reply(exchange, output)
         with self._bookkeeping():
             self._epochs.check_reply(exchange)
-            self.store.ledger.finish_request(row)
+            self.store.ledger.finish_request(row, [item.sealed_summary for item in output if item.sealed_summary])
         named = ("conversation", "status", "prefix", "prefix_where", "saved_chars", "input", "cache_read")
         log(INFO if row.conversation else DEBUG, "request", **{name: getattr(row, name) for name in named})
         if row.binding_errors or row.transformations:

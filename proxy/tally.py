@@ -4,7 +4,7 @@ import time
 
 from policies.conversation import Signed
 from policies.decision import RECALL
-from proxy.dialects.base import string
+from proxy.dialects.base import Parsed, string
 from proxy.exchange import Exchange
 from proxy.regime import provider_clears
 
@@ -31,7 +31,7 @@ def tally_request(exchange: Exchange) -> None:
     row.overhead_ms = (time.perf_counter() - exchange.started) * 1000
 
 
-def tally_reply(exchange: Exchange) -> None:
+def tally_reply(exchange: Exchange, output: list[Parsed]) -> None:
     row, reply, dialect = exchange.row, exchange.reply, exchange.request.dialect
     row.status, row.response_id, row.model = reply.status, reply.id and reply.id[:200], row.model or reply.model
     if usage := reply.usage:
@@ -39,7 +39,7 @@ def tally_reply(exchange: Exchange) -> None:
         row.cache_write_1h = usage.cache_write_1h
         row.output = usage.output if reply.is_complete else None  # A stream opens with a count of almost nothing.
     if reply.is_complete:
-        row.signed_out = sum(isinstance(event, Signed) for item in reply.output for event in dialect.parse(item).events)
+        row.signed_out = sum(isinstance(event, Signed) for item in output for event in item.events)
     row.binding_errors = int(reply.error is not None and dialect.is_binding_error(reply.error))
     row.transformations = sum(string(one.get("type")).startswith("thinking_") for one in reply.transformations)
     row.duration_ms = (time.perf_counter() - exchange.started) * 1000

@@ -30,6 +30,8 @@ class Parsed:
     """For each result among the events, where its text parts lie."""
     lifetime: int = 0
     """The longest cache lifetime that it asks for, in seconds."""
+    sealed_summary: str | None = None
+    """A digest of the provider's compaction, if that is what it is and Limpet cannot read it."""
 
     @property
     def results(self) -> list[Result]:

@@ -81,6 +81,8 @@ class Responses(Dialect):
             _add_shell_output(parsed, item)
         elif kind == "reasoning" and (sealed := string(item.get("encrypted_content"))):
             parsed.events.append(Signed(digest(sealed)))
+        elif kind in ("compaction", "compaction_summary"):
+            parsed.sealed_summary = digest(string(item.get("encrypted_content")))
         elif call := _call(kind, item):
             parsed.events.append(call)
         return parsed

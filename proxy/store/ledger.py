@@ -70,12 +70,18 @@ class Ledger:
             self.conversations.insert(ConversationRow(row.conversation, *seen), _TOUCH)
             for link in links:
                 self._db.run(_RELINK, *link)
-            for key in keys:
-                self._db.run("INSERT INTO carried VALUES (?, ?) ON CONFLICT DO NOTHING", row.conversation, key)
+            self._carry(row.conversation, keys)
 
-    def finish_request(self, row: RequestRow) -> None:
+    def finish_request(self, row: RequestRow, summaries: Iterable[str] = ()) -> None:
+        """`summaries` are digests of the sealed compactions in its reply, which stand for its conversation."""
         with self._db.writing(durable=False):
             self._db.run(_SET_OUTCOME, *attrgetter(*_OUTCOME)(row), row.id)
+            if row.conversation:
+                self._carry(row.conversation, summaries)
+
+    def _carry(self, conversation: str, keys: Iterable[str]) -> None:
+        for key in keys:
+            self._db.run("INSERT INTO carried VALUES (?, ?) ON CONFLICT DO NOTHING", conversation, key)
 
     def add_judge_round(self, row: JudgeRow) -> None:
         with self._db.writing(durable=False):
