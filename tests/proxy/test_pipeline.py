@@ -173,6 +173,18 @@ async def test_a_marker_resolves_only_in_a_conversation_that_holds_it(start, sim
     assert recalled == lines_of(source("alpha"), first, last)
 
 
+async def test_a_marker_behind_an_encrypted_summary_resolves_for_whoever_holds_that_summary(start, simulator):
+    async with start() as proxy:
+        talk = Dialogue(simulator, proxy.url, "responses")
+        cut = await talk.read("alpha")
+        stranger = await Dialogue(simulator, proxy.url, "responses", task="Something else.").read("beta")
+        compacted = await post(proxy.url + "/v1/responses/compact", {"model": "gpt-6.3-astra", "input": talk.history})
+        talk.history = [item for item in compacted.json["output"] if item["type"] == "compaction"]
+        (first, last), recalled = await talk.recall(cut)
+        assert recalled == lines_of(source("alpha"), first, last)
+        assert "beta" not in (await talk.recall(stranger))[1]
+
+
 async def test_a_decision_follows_its_result_when_the_client_adds_a_reminder(start, simulator):
     reminder = "\n\n<system-reminder>Mind the time.</system-reminder>"
     async with start() as proxy:

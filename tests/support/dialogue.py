@@ -124,7 +124,7 @@ class Dialogue:
         return self.last
 
     async def ask(self, reply=None):
-        answer = await self.send(reply)
+        answer = self.last = await self.send(reply)
         assert answer.status == 200, answer.body
         if self.dialect == "messages":
             self.history.append({"role": "assistant", "content": answer.json["content"]})

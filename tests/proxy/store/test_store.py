@@ -1,0 +1,165 @@
+"""SQLite and PostgreSQL pass the same tests."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from policies.actions import describe
+from policies.conversation import Call, Result
+from policies.cuts import Cut
+from policies.draft import Draft
+from policies.view import View
+from proxy.settings import Settings
+from proxy.store import StoreBusy, StoreError, open_store
+from proxy.store.rows import JudgeRow, Link, Mark, RequestRow
+from tests.support.dialogue import RECALL, Dialogue, ScriptedJudge, source
+from tests.support.postgres import PostgresServer
+from tests.support.proxy import running_proxy
+
+TEXT = "first\n" + source("alpha").replace("weight", "\0\ud83c\r'%s?") + "\nlast"
+KEY, OTHER_KEY = "a" * 32, "a" * 31 + "b"
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with PostgresServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def settings(request, tmp_path):
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    return Settings(state_dir=tmp_path / "state", store=url)
+
+
+@pytest.fixture
+def store(settings):
+    with open_store(settings) as opened:
+        yield opened
+
+
+def cutting(key, stop=20):
+    view = View(Result("id", (TEXT,)), describe(Call("id", "Bash", "", {"command": "cat a.py"})))
+    return Draft(key, "sticky", view=view, cuts=[Cut(1, stop, "judge", "unneeded", 0.25)], judge="local"), "cat \ud83c"
+
+
+def request(conversation, at):
+    return RequestRow(f"{conversation}-{at}", at, conversation, model="m\0\ud83c", items=1)
+
+
+def test_a_decision_and_its_omitted_text_come_back_whole(settings):
+    with open_store(settings) as store:
+        frozen, _ = store.decisions.freeze([cutting(KEY), (Draft(OTHER_KEY, "off", "small"), "")], "talk", 1.5)
+    with open_store(settings) as store:
+        assert store.decisions.get([KEY, OTHER_KEY, *map(str, range(1_200))]) == frozen
+        found = store.decisions.by_marker(frozen[KEY].marker_id)
+    assert list(found.omitted.values()) == TEXT.split("\n")[1:20]
+    assert (found.decision, found.conversation, found.created_at) == (frozen[KEY], "talk", 1.5)
+
+
+def test_marker_ids_are_lengthened_until_unique(store):
+    frozen, _ = store.decisions.freeze([cutting(KEY), cutting(OTHER_KEY)], None, 0)
+    assert [len(decision.marker_id) for decision in frozen.values()] == [4, 5]
+    assert all(f"{decision.marker_id} 2-20" in decision.edits[0].text for decision in frozen.values())
+
+
+def test_the_first_writer_wins_even_while_the_store_is_being_created(settings):
+    def write(stop):
+        with open_store(settings) as store:
+            return store.decisions.freeze([cutting(KEY, stop)], None, 0)
+
+    with ThreadPoolExecutor(6) as pool:
+        outcomes = list(pool.map(write, range(20, 26)))
+    assert len({frozen[KEY] for frozen, _ in outcomes}) == 1
+    assert sum(won for _, won in outcomes) == 1
+
+
+def test_after_a_lost_race_the_rest_is_kept(store):
+    store.decisions.freeze([cutting(KEY)], None, 0)
+    frozen, won_all = store.decisions.freeze([cutting(KEY, 30), cutting(OTHER_KEY)], None, 0)
+    assert (won_all, frozen[KEY].edits[0].last, frozen[OTHER_KEY].edits) == (False, 20, ())
+
+
+def test_the_first_mark_wins(store):
+    for value in (1, 2):
+        store.decisions.add_marks([Mark("anchor", "move", {"value": value})], None, 0)
+    assert store.decisions.marks(["anchor", "other"]) == [Mark("anchor", "move", {"value": 1})]
+
+
+def test_the_ledger_keeps_unknown_numbers_unknown(store):
+    row = request("talk", 5)
+    store.ledger.add_request(row, [Link("chain", "sent", "", row.id)], [KEY])
+    store.ledger.finish_request(replace(row, status=200, input=2**40))
+    store.ledger.add_judge_round(JudgeRow(row.id, "talk", 5, "jev"))
+    assert store.ledger.requests.select() == [replace(row, status=200, input=2**40, model="m??")]
+    assert store.ledger.links(["chain"]) == {"chain": Link("chain", "sent", "", row.id)}
+    assert store.ledger.judge_rounds.select()[0].cost is None
+
+
+@pytest.mark.parametrize(
+    "remove", [lambda upkeep, **how: upkeep.forget(["old"], **how), lambda upkeep, **how: upkeep.collect(50, **how)]
+)
+def test_removal_spares_what_another_conversation_carries(store, remove):
+    store.decisions.freeze([cutting(KEY), cutting(OTHER_KEY)], "old", 1)
+    store.ledger.add_request(request("old", 1), [], [KEY, OTHER_KEY])
+    store.ledger.add_request(request("new", 99), [], [OTHER_KEY])
+    planned = remove(store.upkeep, dry_run=True)
+    assert len(store.decisions.get([KEY, OTHER_KEY])) == 2
+    assert remove(store.upkeep) == planned
+    assert (planned.conversations, planned.decisions, planned.decisions_with_edits) == (["old"], 1, 1)
+    assert list(store.decisions.get([KEY, OTHER_KEY])) == [OTHER_KEY]
+    assert [row.id for row in store.ledger.conversations.select()] == ["new"]
+    assert store.decisions.state().generation == 1
+
+
+def test_a_locked_store_is_busy_and_recovers(settings, store):
+    with open_store(settings.model_copy(update={"store_timeout_seconds": 0.05})) as waiting:
+        with store.database.writing(durable=True), pytest.raises(StoreBusy, match="locked"):
+            waiting.decisions.freeze([cutting(KEY)], None, 0)
+        assert waiting.decisions.freeze([cutting(KEY)], None, 0)[1]
+
+
+def test_a_newer_format_is_refused_at_opening_and_while_running(settings, store):
+    with store.database.writing(durable=True):
+        store.database.run("UPDATE meta SET value = 99 WHERE name = 'format'")
+    for attempt in (lambda: open_store(settings), store.decisions.state):
+        with pytest.raises(StoreError, match=r"format 99.*Upgrade") as caught:
+            attempt()
+        assert "hunter2" not in str(caught.value)
+
+
+async def test_two_proxies_racing_on_one_conversation_forward_identical_bytes(settings, simulator):
+    release = asyncio.Event()
+    judges = [ScriptedJudge(wanted=(f"_step_{n}(",), release=release) for n in (0, 5)]
+    shared = {"store": settings.store, "gate_tokens": 0, "judge_deadline_seconds": 60}
+    async with (
+        running_proxy(settings.state_dir, simulator.url, judge=judges[0], **shared) as one,
+        running_proxy(settings.state_dir, simulator.url, judge=judges[1], **shared) as other,
+    ):
+        talk = Dialogue(simulator, one.url)
+        for name in ("alpha", "beta", "gamma"):
+            await talk.call((f"cat {name}.py", source(name)), (f"cat copy_{name}.py", source(name)))
+            twin, talk.url = talk.fork(), other.url if talk.url == one.url else one.url
+            for event in (release, *(judge.asked for judge in judges)):
+                event.clear()
+            both = asyncio.gather(talk.send(), twin.send())
+            await asyncio.gather(*(judge.asked.wait() for judge in judges))
+            release.set()
+            await both
+            assert simulator.log[-1].raw == simulator.log[-2].raw
+    assert all(map(RECALL.search, talk.seen))
+
+
+@pytest.mark.postgres
+def test_a_postgres_server_that_is_down_is_busy_and_is_reconnected(postgres):
+    with open_store(Settings(store=postgres.new_database())) as store:
+        postgres.control("stop")
+        try:
+            with pytest.raises(StoreBusy) as caught:
+                store.decisions.freeze([cutting(KEY)], None, 0)
+        finally:
+            postgres.control("start")
+        assert "hunter2" not in str(caught.value)
+        assert store.decisions.freeze([cutting(KEY)], None, 0)[1]

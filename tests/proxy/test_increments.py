@@ -1,0 +1,180 @@
+"""History that the provider holds: over WebSocket, by `previous_response_id`, and in message threads."""
+
+import json
+from contextlib import asynccontextmanager
+
+import aiohttp
+import pytest
+
+from bench.simulator import Fault, Reply
+from tests.support.dialogue import PATHS, RECALL, Answer, Dialogue, lines_of, post, source
+
+LAST_EVENTS = ("response.completed", "error")
+
+
+class Incremental(Dialogue):
+    """Sends only what follows its last answer, and everything again when told that the provider has lost that."""
+
+    socket = None
+    previous = None
+    held = 0
+
+    def request(self):
+        body, rest = self.body, self.history[self.held :]
+        if self.dialect == "responses":
+            return body | {"input": rest, "previous_response_id": self.previous, "store": self.socket is None}
+        self.headers["anthropic-beta"] = "message-threads-2026-08-12"
+        if not self.previous:
+            return body | {"thread": {"type": "create"}}
+        del body["tools"]
+        return body | {"messages": rest, "thread": {"type": "continue", "previous_message_id": self.previous}}
+
+    async def send(self, reply=None):
+        self.simulator.model = lambda prompt: reply or Reply("Noted.")
+        if self.socket is None:
+            return await post(self.url + PATHS[self.dialect], self.request(), self.headers)
+        await self.socket.send_json({"type": "response.create", **self.request()})
+        event = await last_event(self.socket)
+        if event["type"] == "error" and event["error"]["code"] == "previous_response_not_found":
+            self.start_over()
+            return await self.send(reply)
+        return Answer(event.get("status", 200), {}, json.dumps(event.get("response", event)))
+
+    async def ask(self, reply=None):
+        await super().ask(reply)
+        self.previous, self.held = self.last.json["id"], len(self.history)
+
+    async def run(self, command, output):
+        await self.call((command, output))
+        await self.say("Go on.")
+        return self.seen[-1]
+
+    def start_over(self):
+        self.previous, self.held = None, 0
+
+    @asynccontextmanager
+    async def connected(self):
+        async with aiohttp.ClientSession() as session, session.ws_connect(self.url + "/v1/responses") as self.socket:
+            self.start_over()
+            await self.socket.send_json({"type": "response.create", **self.body, "input": [], "generate": False})
+            self.previous = (await last_event(self.socket))["response"]["id"]
+            yield self.socket
+        self.socket = None
+        self.start_over()
+
+
+async def last_event(socket):
+    while (event := await socket.receive_json())["type"] not in LAST_EVENTS:
+        pass
+    return event
+
+
+@asynccontextmanager
+async def incremental(simulator, proxy, way):
+    talk = Incremental(simulator, proxy.url, "messages" if way == "thread" else "responses")
+    if way == "websocket":
+        async with talk.connected():
+            yield talk
+    else:
+        yield talk
+
+
+@pytest.mark.parametrize("way", ["websocket", "http", "thread"])
+async def test_the_gate_repeats_recall_and_the_prefix_check_work_on_increments(start, simulator, way):
+    async with start(gate_tokens=4_000) as proxy:
+        async with incremental(simulator, proxy, way) as talk:
+            assert await talk.read("alpha") == source("alpha")
+            cut = await talk.read("beta")
+            (first, last), recalled = await talk.recall(cut)
+            assert recalled == lines_of(source("beta"), first, last)
+            assert "same as" in await talk.run("cat copy.py", source("alpha"))
+            assert len(simulator.log[-1].raw) < 2_000
+        rows = [row for row in proxy.requests() if row.kind == "generate"]
+    assert [row.prefix for row in rows] == ["first"] + ["stable"] * 7
+
+
+async def test_a_reconnect_and_a_fallback_to_http_get_the_same_decisions(start, simulator):
+    async with start() as proxy, incremental(simulator, proxy, "websocket") as talk:
+        cut = await talk.read("alpha")
+    async with start(policy="off") as proxy:
+        talk.url = proxy.url
+        async with talk.connected():
+            await talk.read("beta")
+        await talk.say("And now over HTTP.")
+        rows = [row for row in proxy.requests() if row.kind == "generate"]
+    assert talk.seen == [cut, source("beta")]
+    assert [row.prefix for row in rows] == ["first"] + ["stable"] * 4
+    assert [row.transport for row in rows] == ["websocket"] * 4 + ["http"]
+    assert len({row.conversation for row in rows}) == 1
+
+
+@pytest.mark.parametrize("way", ["http", "thread"])
+async def test_where_earlier_context_is_unknown_results_are_kept_and_recall_still_works(start, simulator, way):
+    async with start() as proxy, incremental(simulator, proxy, way) as talk:
+        cut = await talk.read("alpha")
+        stranger = await Dialogue(simulator, proxy.url, task="Another task.").read("gamma")
+    async with start() as proxy:
+        talk.url = proxy.url
+        assert await talk.read("beta") == source("beta")
+        (first, last), recalled = await talk.recall(cut)
+        assert recalled == lines_of(source("alpha"), first, last)
+        assert "gamma" not in (await talk.recall(stranger))[1]
+
+
+async def test_lanes_are_told_apart_and_error_frames_relayed(start, simulator):
+    async with start() as proxy:
+        talks = {name: Dialogue(simulator, simulator.url, "responses", task=name) for name in ("slow", "quick")}
+        for name, talk in talks.items():
+            await talk.call((f"cat {name}.py", source(name, 12 if name == "slow" else 30)))
+        simulator.model = lambda prompt: Reply("Noted.")
+        slow = simulator.inject(Fault(when=lambda received: received.json["stream_id"] == "slow", stall=True))
+        async with aiohttp.ClientSession() as session, session.ws_connect(proxy.url + "/v1/responses") as socket:
+            for name, talk in talks.items():
+                await socket.send_json({"type": "response.create", "stream_id": name, **talk.body})
+            done = await last_event(socket)
+            lost = {"stream_id": "other", "previous_response_id": "resp_gone"}
+            await socket.send_json({"type": "response.create", **talks["quick"].body, "input": "Hello.", **lost})
+            error = await last_event(socket)
+            rows = proxy.requests()
+    assert slow.reached.is_set()
+    assert all(RECALL.search(received.raw.decode()) for received in simulator.log[-3:-1])
+    assert (error["stream_id"], error["error"]["code"]) == ("other", "previous_response_not_found")
+    assert [(row.status, row.response_id) for row in rows] == [(None, None), (200, done["response"]["id"]), (400, None)]
+
+
+@pytest.mark.parametrize("is_rejected", [False, True])
+async def test_a_move_over_websocket_asks_for_a_full_resend(start, simulator, is_rejected):
+    simulator.options.bind_reasoning = is_rejected
+    epoch = {"policy": "epoch", "judge": None, "epoch_keep_results": 2, "epoch_clear_tokens": 4_000}
+    async with start(**epoch) as proxy, incremental(simulator, proxy, "websocket") as talk:
+        for name in ("alpha", "beta", "gamma", "delta", "zeta"):
+            await talk.run(f"python generate.py {name}", source(name))
+        assert "limpet_changed" not in {row.prefix for row in proxy.requests()}
+    assert [bool(RECALL.search(text)) for text in talk.seen] == [not is_rejected] * 2 + [False] * 3
+    assert len(simulator.log[-1].json["input"]) == 1
+
+
+async def test_held_history_over_http_never_moves(start, simulator):
+    epoch = {"policy": "epoch", "judge": None, "epoch_keep_results": 1, "epoch_clear_tokens": 1_000}
+    async with start(**epoch) as proxy, incremental(simulator, proxy, "http") as talk:
+        for name in ("alpha", "beta", "gamma"):
+            await talk.run(f"python generate.py {name}", source(name))
+    assert not any(map(RECALL.search, talk.seen))
+
+
+async def test_a_cut_upstream_cuts_the_client(start, simulator):
+    async with start() as proxy, incremental(simulator, proxy, "websocket") as talk:
+        simulator.drop_connections()
+        await talk.socket.receive()
+        assert talk.socket.close_code == aiohttp.WSCloseCode.ABNORMAL_CLOSURE
+
+
+@pytest.mark.parametrize(("websocket", "fault", "status"), [(False, None, 426), (True, 401, 401), (True, 307, 307)])
+async def test_a_declined_upgrade_keeps_its_status(start, simulator, websocket, fault, status):
+    simulator.inject(Fault(on="upgrade", status=fault, headers={"location": simulator.url + "/elsewhere"}))
+    upgrade = {"connection": "upgrade", "upgrade": "websocket", "sec-websocket-version": "13"}
+    upgrade["sec-websocket-key"] = "dGhlIHNhbXBsZSBub25jZQ=="
+    async with start(websocket=websocket) as proxy, aiohttp.ClientSession() as session:
+        answer = await session.get(proxy.url + "/v1/responses", headers=upgrade, allow_redirects=False)
+        assert (answer.status, "error" in await answer.json()) == (status, True)
+    assert len(simulator.log) == websocket
