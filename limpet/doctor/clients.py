@@ -71,6 +71,10 @@ def _check_set_up(client: Client, settings: Settings) -> Iterator[Finding]:
 
 
 def _claude_traps(client: ClaudeCode, settings: Settings) -> Iterator[Finding]:
+    for layer in client.layers:
+        if layer.syntax_error:
+            problem = f"{layer.source} is not valid JSON, so it is ignored, and any base URL in it too."
+            yield warned("claude", problem, f"Mend it: {layer.syntax_error}.")
     if (source := client.managed_base_url()) and not settings.intercept:
         yield warned("claude", f"{source} fixes {BASE_URL}.", "Use `limpet claude --intercept`.")
     cost = "every tool's schema is sent with every request"

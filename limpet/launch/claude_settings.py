@@ -19,6 +19,7 @@ class Layer(NamedTuple):
     scope: Scope
     source: str
     settings: dict[str, Any]
+    syntax_error: str = ""
 
     @property
     def variables(self) -> dict[str, str]:
@@ -26,13 +27,15 @@ class Layer(NamedTuple):
         return {name: str(value) for name, value in table.items()} if isinstance(table, dict) else {}
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _file_layer(scope: Scope, path: Path) -> Layer:
     """Claude Code passes over a file that it cannot parse, so the same is done here."""
     try:
-        settings = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
-        return {}
-    return settings if isinstance(settings, dict) else {}
+        settings = json.loads(path.read_bytes() or b"{}")
+    except OSError:
+        settings = {}
+    except (ValueError, RecursionError) as error:
+        return Layer(scope, str(path), {}, str(error))
+    return Layer(scope, str(path), settings if isinstance(settings, dict) else {})
 
 
 def _flag_layer(value: str, folder: Path) -> Layer:
@@ -74,9 +77,9 @@ def read_layers(arguments: Sequence[str], environment: Mapping[str, str], folder
     managed = [MANAGED_FOLDER / "managed-settings.json", *sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json"))]
     flag = last_value(arguments, "--settings")
     return [
-        *(Layer(scope, str(path), _read(path)) for scope, path in files),
+        *(_file_layer(scope, path) for scope, path in files),
         *([_flag_layer(flag, folder)] if flag else ()),
-        *(Layer("managed", str(path), _read(path)) for path in managed),
+        *(_file_layer("managed", path) for path in managed),
     ]
 
 

@@ -121,6 +121,14 @@ def test_a_base_url_left_behind_names_its_file(private_home):
     assert f"fail codex: The base URL in {private_home}/.codex/config.toml" in codex
 
 
+def test_a_clients_file_that_cannot_be_parsed(private_home):
+    write(private_home / ".claude/settings.json", '{"env": {},}')
+    write(private_home / ".codex/config.toml", "model = ")
+    claude, codex = problems()
+    assert "settings.json is not valid JSON" in claude
+    assert "config.toml" in codex
+
+
 def test_a_gateway_is_no_problem(monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "https://gateway.example")
     assert problems() == []
