@@ -1,22 +1,19 @@
-"""Reads a request body. A message that was read before, after the same history, is recognised by its hash alone."""
+"""Reads a request body. A message that was read before, after the same history, is not parsed again."""
 
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from policies.actions import SHELL_TOOLS, base_name
 from policies.conversation import Text
 from policies.keys import digest
-from proxy.caches import Recent
 from proxy.dialects.base import Dialect, Json, Parsed, canonical_json, member, objects, string
 from proxy.history import Item, follow, project_in
 from proxy.jsonspans import NotJson, read_value, skip_space, walk
+from proxy.memos import Memo, Openings
 
-T = TypeVar("T")
-
-_REMEMBERED_ITEMS = 16_000
-_VARIANTS = 4
+_REMEMBERED_ITEMS = 12_000
 
 
 class Preamble(NamedTuple):
@@ -87,24 +84,6 @@ class Request:
         return self.dialect.parse(read_value(self.raw_item(index))[0])
 
 
-class _Memo(Generic[T]):
-    """What was made of the JSON values lately seen in one position."""
-
-    def __init__(self, capacity: int) -> None:
-        self._seen: Recent[str, tuple[tuple[int, int, T], ...]] = Recent(capacity)
-
-    def find(self, position: str, raw: str, at: int) -> tuple[T, int] | None:
-        for length, hashed, made in self._seen.get(position) or ():
-            if hash(raw[at : at + length]) == hashed:
-                return made, at + length
-        return None
-
-    def add(self, position: str, literal: str, made: T) -> None:
-        if literal[-1] in '"]}':  # A number could be the start of a longer one.
-            earlier = self._seen.get(position) or ()
-            self._seen.put(position, ((len(literal), hash(literal), made), *earlier[: _VARIANTS - 1]), 1 + len(earlier))
-
-
 def _has_shell(tools: object) -> bool:
     names = [
         string(tool.get("name") or member(tool, "function", "name") or tool.get("type"))
@@ -122,8 +101,9 @@ def _preamble(parsed: Parsed, tools: object = None) -> Preamble:
 
 class Reader:
     def __init__(self) -> None:
-        self._items: _Memo[Item] = _Memo(_REMEMBERED_ITEMS)
-        self._preambles: _Memo[Preamble] = _Memo(64)
+        self._items: Memo[Item] = Memo(_REMEMBERED_ITEMS)
+        self._preambles: Memo[Preamble] = Memo(64)
+        self._openings = Openings()
 
     def read(self, dialect: Dialect, raw: str, find_held: Callable[[str], Held | None] = lambda _: None) -> Request:
         """Raises `NotJson` for anything but a JSON object, and `TooDeep`."""
@@ -185,12 +165,18 @@ class Reader:
         return preamble, end
 
     def _read_history(self, request: Request, at: int) -> int:
-        raw, memo = request.raw, self._items
+        raw, memo, root = request.raw, self._items, request.held.root
         items = request.items = list(request.held.items)
         spans = request.spans = []
+        is_whole = raw.startswith("[", at) and not items
+        opening = self._openings.find(root.chain, raw, skip_space(raw, at + 1)) if is_whole else None
 
         def read_item(_: str | int, start: int) -> int:
-            previous = items[-1] if items else request.held.root
+            if opening and not items:
+                items.extend(opening.items)
+                spans.extend(opening.spans_from(start))
+                return spans[-1][1]
+            previous = items[-1] if items else root
             if found := memo.find(previous.chain, raw, start):
                 item, end = found
             else:
@@ -201,6 +187,9 @@ class Reader:
             spans.append((start, end))
             return end
 
-        if raw.startswith("[", at):
-            return walk(raw, at, read_item)
-        return read_item(0, at) if raw.startswith('"', at) else read_value(raw, at, 1)[1]
+        if not raw.startswith("[", at):
+            return read_item(0, at) if raw.startswith('"', at) else read_value(raw, at, 1)[1]
+        end = walk(raw, at, read_item)
+        if is_whole:
+            self._openings.renew(opening, root.chain, raw, items, spans)
+        return end

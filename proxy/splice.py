@@ -13,13 +13,12 @@ _KEEP = Decision("")
 
 def splices_for(request: Request, decisions: Mapping[str, Decision]) -> Iterator[Splice]:
     """The changes, in order, that `decisions` (by result key) make to the request's own items."""
-    for index, (offset, _) in enumerate(request.spans, request.own_from):
+    edited = {key for key, decision in decisions.items() if decision.edits}
+    own = enumerate(request.items[request.own_from :], request.own_from)
+    for index in dict.fromkeys(index for index, item in own for slot in item.slots if slot.key in edited):
+        offset = request.spans[index - request.own_from][0]
         item = request.items[index]
-        if not item.slots:
-            continue
         wanted = [decisions.get(slot.key, _KEEP) for slot in item.slots]
-        if not any(decision.edits for decision in wanted):
-            continue
         rendered = item.rendered
         if rendered is None or rendered[0] != wanted:
             rendered = item.rendered = (wanted, _render(request, index, wanted))
