@@ -63,6 +63,8 @@ def read(records: Iterable[Json], name: str, report: Report) -> Iterator[Recordi
         tree.add(order, record)
     if tree.orphans:
         report(f"left out {tree.orphans} of its tool results, whose calls are not in the file")
+    if tree.strangers:
+        report(f"left out {tree.strangers} of its messages, whose record type is neither user nor assistant")
     parents = {turn.parent for turn in tree.turns.values()}
     leaves = [turn for turn in tree.turns.values() if turn not in parents]
     for number, leaf in enumerate(leaves, 1):
@@ -77,7 +79,7 @@ class _Tree:
     def __init__(self) -> None:
         self.turns: dict[object, _Turn] = {}
         self.directory: str | None = None
-        self.orphans = 0
+        self.orphans = self.strangers = 0
         self._places: dict[str | None, _Place] = {}
         self._latest: dict[tuple[bool, str | None], _Place] = {}
         self._callers: dict[str | None, _Turn] = {}
@@ -86,6 +88,7 @@ class _Tree:
         uuid = as_text(record.get("uuid"))
         if uuid in self._places or not (uuid or recognises(record) or _starts_afresh(record)):
             return
+        self.strangers += "role" in as_object(record.get("message")) and not recognises(record)
         self.directory = self.directory or as_text(record.get("cwd"))
         chain = (bool(record.get("isSidechain")), as_text(record.get("agentId")))
         if _starts_afresh(record):

@@ -84,3 +84,12 @@ def test_a_lost_record_does_not_cut_the_history_in_two(read):
     (recording,), (note,) = read(log)
     assert outline(recording) == ["go", "done"]
     assert "1 of its tool results" in note.message
+
+
+def test_a_message_in_an_unknown_record_is_not_dropped_silently(tmp_path):
+    log = ClaudeLog()
+    log.user("Fix the bug.")
+    log.add("narrator", message={"role": "assistant", "content": "Meanwhile."})
+    log.assistant("Done.")
+    _, (note,) = read_all(log.write(tmp_path / "a.jsonl"))
+    assert "1 of its messages" in note.message
