@@ -66,9 +66,10 @@ class Archive:
         """`clause` is SQL, such as `WHERE project = ? AND kind = 'human' ORDER BY id DESC LIMIT 5`."""
         rows = self.query(f"{_RECORDS} {clause}", *parameters)
         try:
-            return [Record(*row) for row in ([*row[:-1], unpack(row[-1])] for row in rows)]
+            unpacked: list[Any] = [(*row[:-1], unpack(row[-1])) for row in rows]
         except (zlib.error, ValueError, TypeError) as error:
             raise self.database.damaged("a record cannot be decompressed") from error
+        return [Record(*row) for row in unpacked]
 
     def record(self, record_id: int) -> Record | None:
         return next(iter(self.records("WHERE id = ?", record_id)), None)
