@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from bench.audit import Audit, audit
 from bench.clients import Playbook
 from bench.demo.agent import MODEL, ROOT, Agent, named_file
 from bench.demo.project import write_project
@@ -52,11 +53,15 @@ class Bill:
 @dataclass(frozen=True, slots=True)
 class Demo:
     tasks: list[Task]
+    audit: Audit
     with_limpet: Bill
     without_limpet: Bill
     refusal: str | None
     """The provider's answer to the same conversation with one old result shortened afterwards."""
     evidence: str = "simulated"
+
+    def as_json(self) -> dict[str, object]:
+        return asdict(self) | {"audit": self.audit.as_json()}
 
 
 async def run_demo(folder: Path) -> Demo:
@@ -80,7 +85,7 @@ async def run_demo(folder: Path) -> Demo:
                 results = [_tool_result(new, agent.outputs[new.call.id], store) for new in prompt.results[told:]]
             tasks.append(Task(task, results, answer))
         _require_every_kind(tasks)
-        return Demo(tasks, _bill(simulator), without_limpet, refusal)
+        return Demo(tasks, audit(folder / "run"), _bill(simulator), without_limpet, refusal)
 
 
 def _require_every_kind(tasks: list[Task]) -> None:

@@ -1,13 +1,16 @@
 """The demo, told in a terminal."""
 
 import re
+import shlex
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from bench.audit.summary import printable
 from bench.demo.run import Bill, Demo, ToolResult
 from policies.decision import JUDGE, NOISE, RECALL, REPEAT
 
@@ -24,7 +27,7 @@ _NEXT = {
 }
 
 
-def story(demo: Demo) -> RenderableType:
+def story(demo: Demo, kept_in: Path | None = None) -> RenderableType:
     sections = {
         "Each result is cut once, before the model first sees it": _calls(demo),
         "What stays is exact, and every gap is marked": _cut(demo),
@@ -41,7 +44,7 @@ def story(demo: Demo) -> RenderableType:
     ]
     for number, (title, content) in enumerate(sections.items(), 1):
         parts += [Text(f"\n{number}. {title}\n", "bold"), _indented(*content, by=3)]
-    return Group(*parts, Text("\nNext\n", "bold"), _indented(_commands(), by=3))
+    return Group(*parts, Text("\nNext\n", "bold"), _indented(_commands(kept_in), by=3))
 
 
 def _indented(*parts: RenderableType, by: int) -> RenderableType:
@@ -93,8 +96,21 @@ def _recall(demo: Demo) -> Iterator[RenderableType]:
 
 
 def _frozen(demo: Demo) -> Iterator[RenderableType]:
+    audit = demo.audit
+    requests = [request for recording in audit.recordings for request in recording.requests]
+    received, forwarded = sum(r.signed_received for r in requests), sum(r.signed_forwarded for r in requests)
+    yield Text("An audit, which shares no code with the proxy, read back every recorded body:\n")
+    table = _table("", "")
+    table.add_row(
+        "History",
+        f"{sum(r.prefix == 'stable' for r in requests)} of {len(requests) - 1} later requests only added to it",
+    )
+    table.add_row("Gaps", f"{audit.total('omissions')} made, and resent unchanged {audit.total('replayed')} times")
+    table.add_row("Signed thinking", f"{forwarded} of {received} blocks forwarded")
+    table.add_row("Verdict", Text(audit.verdict, "bold green" if audit.verdict == "pass" else "bold red"))
+    yield _indented(table, *(Text(printable(finding), "red") for finding in audit.violations + audit.gaps), by=2)
     if demo.refusal:
-        yield Text("\nFor contrast, taking one character out of an old result, with no Limpet:")
+        yield Text("\nWhy it matters: change one character of an old result, and this comes back:")
         yield Padding(Text(demo.refusal.partition(" Remove the block")[0], "red"), (1, 0, 0, 2), expand=False)
 
 
@@ -116,8 +132,13 @@ def _bills(demo: Demo) -> Iterator[RenderableType]:
     )
 
 
-def _commands() -> Table:
+def _commands(kept_in: Path | None) -> Table:
     table = _table("", "")
-    for command, purpose in _NEXT.items():
+    again = (
+        {f"limpet bench audit {printable(shlex.quote(str(kept_in / 'run')))}": "audit this run again"}
+        if kept_in
+        else {}
+    )
+    for command, purpose in (_NEXT | again).items():
         table.add_row(Text(command, "cyan"), purpose)
     return table

@@ -4,14 +4,13 @@ import asyncio
 import json
 import tempfile
 from contextlib import nullcontext
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from limpet.options import AsJson
-from proxy.errors import LimpetError
+from proxy.errors import CheckFailed, LimpetError
 
 PANEL = "Run"
 
@@ -35,12 +34,14 @@ def command(
     ):
         demo = asyncio.run(run_demo(Path(folder)))
     if as_json:
-        print(json.dumps(asdict(demo), indent=2))
+        print(json.dumps(demo.as_json(), indent=2))
     else:
         console = Console(highlight=False)
         with console.capture() as captured:
-            console.print(story(demo), width=min(console.width, 100))
+            console.print(story(demo, out), width=min(console.width, 100))
         print("\n".join(line.rstrip() for line in captured.get().splitlines()))  # Padding would wrap when pasted.
+    if demo.audit.verdict != "pass":
+        raise CheckFailed(f"the demo's audit says {demo.audit.verdict}. Run it with --out DIR, and please report this.")
 
 
 def _new_folder(path: Path) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import psutil
 
+from bench.audit import audit
 from bench.clients import Client, toolbox_for
 from bench.demo.story import GAP
 from bench.simulator import Fault, Options, Simulator
@@ -103,10 +104,15 @@ def _suspended(client):
 
 
 @contextmanager
-def rig(folder, kind, *, raw=False, env=jev_settings, proxy=None, **client_settings):
-    """`env` gives the proxy's variables from the simulator, and `proxy` more keywords for its process."""
+def rig(folder, kind, *, raw=False, env=jev_settings, proxy=None, verdict="pass", **client_settings):
+    """`env` gives the proxy's variables from the simulator, and `proxy` more keywords for its process.
+
+    At the end, the offline audit of what the proxy recorded must give `verdict`.
+    """
     require_client(kind.name)
     with Simulator(playbook(folder / "work", raw=raw), options=Options(bind_reasoning=True)) as simulator:
         settings = {"upstream": simulator.url, "env": {**env(simulator), "LIMPET_RECORD": str(folder / "run")}}
         with ProxyProcess(folder / "state", **settings | (proxy or {})) as process:
             yield Rig(simulator, process, make_client(kind, process.url, folder, timeout=100, **client_settings))
+    report = audit(folder / "run")
+    assert report.verdict == verdict, report.violations + report.gaps

@@ -32,6 +32,7 @@ def test_json_and_a_kept_folder_that_is_never_overwritten(tmp_path):
     assert report["with_limpet"]["requests"] == report["without_limpet"]["requests"] + 2  # A search and a recall.
     assert report["with_limpet"]["requests"] == len(list((tmp_path / "run/requests").iterdir()))
     assert report["with_limpet"]["usd"] < report["without_limpet"]["usd"]
+    assert report["audit"]["verdict"] == "pass" and report["audit"]["totals"]["replayed"]
     assert "bound to a different conversation" in report["refusal"]
     assert "norway_tax_percent = 25" in (tmp_path / "project/customs.py").read_text()
     for taken in (tmp_path, tmp_path / "project/customs.py"):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from bench.clients import ClaudeCode, Codex, Playbook, Shell
+from bench.demo.project import RUN_TESTS
 from bench.demo.story import GAP
 from bench.simulator import Reply
 from tests.e2e.rig import rig
@@ -37,7 +38,7 @@ def recall_the_fourth(prompt, box):
 )
 def test_old_results_are_cleared_and_the_prefix_changes_only_at_a_move(tmp_path, kind, settings):
     with rig(tmp_path, kind, env=lambda _: EPOCH, **settings) as day:
-        steps = [*([search] for search in SEARCHES), [Shell("true")], recall_the_fourth, Reply("Listed.")]
+        steps = [*([search] for search in SEARCHES), [Shell(RUN_TESTS)], recall_the_fourth, Reply("Listed.")]
         day.simulator.model = Playbook(day.client.workspace, {TASK: steps})
         day.simulator.options.bind_reasoning = False
         with day.killed_midway(skip=7):

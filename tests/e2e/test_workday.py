@@ -97,7 +97,7 @@ def test_a_long_session_is_cut_and_stays_intact(tmp_path, kind, settings):
 @pytest.mark.parametrize(("kind", "settings"), CLIENTS[:2])
 def test_a_drifting_policy_fails_the_same_test(tmp_path, kind, settings):
     drifting = {"command": (sys.executable, "-m", "tests.e2e.drifting", "serve")}
-    with rig(tmp_path, kind, proxy=drifting, **settings) as day:
+    with rig(tmp_path, kind, proxy=drifting, verdict="fail", **settings) as day:
         day.simulator.options.bind_reasoning = False  # As OpenAI seems to: Codex then loses only its cache.
         with pytest.raises(AssertionError, match="cache missed, prefix changed, result changed") as failure:
             workday(day)
