@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from proxy.archive.erasures import ERASURES_FILE, Erased, Erasures
 from proxy.archive.file import VersionedFile
-from proxy.archive.records import Appearance, Entry, Record, Source, indexed_text, pack, unpack
+from proxy.archive.records import Appearance, Entry, Record, Source, indexed_scope, indexed_text, pack, unpack
 from proxy.archive.removal import Removal
 from proxy.archive.schema import MIGRATIONS
 from proxy.settings import Settings
@@ -34,6 +35,7 @@ class Archive:
     def __init__(self, path: Path, timeout: float = 5.0) -> None:
         self.database = _File(path, timeout)
         self.remove = Removal(self.database)
+        self._erasures = Erasures(path.with_name(ERASURES_FILE))
 
     def close(self) -> None:
         self.database.close()
@@ -51,7 +53,8 @@ class Archive:
         """
         with self.database.writing(durable=False):
             self.database.run(_TOUCH, *source, at, at, " ".join(reached))
-            return [self._add(source, entry, at) for entry in entries]
+            erased = self._erasures.of(source.project)
+            return [self._add(source, entry, at, erased) for entry in entries]
 
     def reached(self, conversation: str) -> set[str]:
         rows = self.query("SELECT reached FROM conversations WHERE id = ?", conversation)
@@ -98,17 +101,20 @@ class Archive:
         )
         return next(iter(self.records(f"WHERE id = ({first})", conversation)), None)
 
-    def _add(self, source: Source, entry: Entry, at: float) -> int | None:
+    def _add(self, source: Source, entry: Entry, at: float, erased: Erased) -> int | None:
         run, hashed = self.database.run, entry.hash
         place = entry.place or hashed
         if run("SELECT 1 FROM tombstones WHERE project = ? AND digest IN (?, ?)", source.project, hashed, place):
             return None
         found = run("SELECT id FROM records WHERE hash = ? AND project = ?", hashed, source.project)
         if not found:
+            if hashed in erased.records or any(map(erased.has_phrase_in, entry.parts)):
+                return None
             row = (hashed, source.project, entry.kind, entry.tool, at, sum(map(len, entry.parts)))
             found = run("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
             run("INSERT INTO bodies VALUES (?, ?)", found[0][0], pack(entry.parts))
-            run("INSERT INTO search (rowid, text) VALUES (?, ?)", found[0][0], indexed_text(entry.parts))
+            indexed = (indexed_text(entry.parts), indexed_scope(source.project, entry.kind))
+            run("INSERT INTO search (rowid, text, scope) VALUES (?, ?, ?)", found[0][0], *indexed)
         record: int = found[0][0]
         seen = (source.conversation, record, at, entry.call_id, place)
         run("INSERT INTO appearances VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *seen)

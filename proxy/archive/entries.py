@@ -1,8 +1,10 @@
 """Turns a request's history and its reply into archive entries. Signed blocks and the system prompt yield none."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from policies.actions import describe
 from policies.context import human_words
 from policies.conversation import Call, Result, Text
 from policies.keys import cores, digest
@@ -28,6 +30,9 @@ _CLIENT_TEXT = (
     *("<local-command-", "<task-notification>", "<turn_aborted>", "<subagent_notification>", "<skill>"),
     *("[Request interrupted by user", "Caveat: The messages below", "Base directory for this skill:"),
 )
+NOT_ARCHIVED = "(Limpet memory: not archived)"
+_MEMORY_TOOL = "mcp__limpet__"
+_MEMORY_COMMAND = re.compile(r"\s*limpet (?:notes|history|handoff)\b")
 _CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-limpet-token")
 _MIN_CREDENTIAL_CHARS = 16
 
@@ -35,6 +40,15 @@ _MIN_CREDENTIAL_CHARS = 16
 def credentials_in(headers: Mapping[str, str]) -> list[str]:
     given = (headers.get(name, "").rpartition(" ")[2] for name in _CREDENTIAL_HEADERS)
     return [secret for secret in given if len(secret) >= _MIN_CREDENTIAL_CHARS]
+
+
+def uses_memory(call: Call) -> bool:
+    """What passes through the memory tools is a copy, which would outlive a correction or deletion of its source."""
+    if "limpet" not in call.name and "limpet" not in call.input:
+        return False
+    action = describe(call)
+    is_tool = any(name.startswith(_MEMORY_TOOL) for name in (call.name, *action.inner_tools))
+    return is_tool or _MEMORY_COMMAND.match(action.command) is not None
 
 
 def classify(event: Text, *, is_subagent: bool = False) -> tuple[Kind, str]:
@@ -58,6 +72,7 @@ class Turn:
     is_subagent: bool = False
     credentials: Sequence[str] = field(default=(), repr=False)
     """The caller's own, which a tool such as `env` may have printed."""
+    memory_calls: set[str] = field(default_factory=set, init=False)
 
     def entries(self, reached: Collection[str]) -> Iterator[Entry]:
         """What follows the longest history among `reached`."""
@@ -92,10 +107,15 @@ class Turn:
                     yield Entry(kind, (self._masked(text),), place=digest(kind, str(answers), text))
             elif isinstance(event, Call):
                 place = digest(event.id, event.name, event.input)
-                yield Entry("call", (self._masked(event.input),), event.name, event.id, place)
+                if uses_memory(event):
+                    self.memory_calls.add(event.id)
+                given = NOT_ARCHIVED if event.id in self.memory_calls else self._masked(event.input)
+                yield Entry("call", (given,), event.name, event.id, place)
             elif isinstance(event, Result) and (slot := next(slots, None)):
                 parts = tuple(self._masked(event.parts[core.part][: core.end]) for core in cores(event.parts))
-                yield Entry("result", parts, tools.get(event.call_id, ""), event.call_id, slot.key)
+                tool = tools.get(event.call_id, "")
+                is_copy = event.call_id in self.memory_calls or tool.startswith(_MEMORY_TOOL)
+                yield Entry("result", (NOT_ARCHIVED,) if is_copy else parts, tool, event.call_id, slot.key)
 
     def _masked(self, text: str) -> str:
         """Lengths stay the same, so that a decision's offsets still fit."""

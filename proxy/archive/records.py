@@ -76,6 +76,15 @@ def unpack(body: bytes) -> tuple[str, ...]:
     return tuple(json.loads(zlib.decompress(body).decode("utf-8", "surrogatepass")))
 
 
+def scope_word(project: str, kind: str = "") -> str:
+    """A word that the index holds for each record of a project, or of one kind in it. The digit stops stemming."""
+    return f"s{digest(project, kind)[:16]}0"
+
+
+def indexed_scope(project: str, kind: str) -> str:
+    return f"{scope_word(project)} {scope_word(project, kind)}"
+
+
 def indexed_text(parts: tuple[str, ...]) -> str:
     """What the search index is given. Removing an entry takes the same text again, so this may never change."""
     return _ESCAPED_SPACE.sub(" ", "\n".join(parts)[:_INDEXED_CHARS])

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 from proxy.archive.file import VersionedFile
-from proxy.archive.records import indexed_text, unpack
+from proxy.archive.records import indexed_scope, indexed_text, unpack
 
 DAY = 86_400
 _SHRINK_TO = 0.8
@@ -93,11 +93,12 @@ class Removal:
         for record in ids:
             if run("SELECT 1 FROM appearances WHERE record = ? LIMIT 1", record):
                 continue
+            scopes = run("DELETE FROM records WHERE id = ? RETURNING project, kind", record)
             for (body,) in run("DELETE FROM bodies WHERE record = ? RETURNING body", record):
                 with suppress(zlib.error, ValueError, TypeError):  # A damaged record must not make the rest stay.
-                    text = indexed_text(unpack(body))
-                    run("INSERT INTO search (search, rowid, text) VALUES ('delete', ?, ?)", record, text)
-            removed += len(run("DELETE FROM records WHERE id = ? RETURNING id", record))
+                    indexed = (indexed_text(unpack(body)), indexed_scope(*scopes[0]))
+                    run("INSERT INTO search (search, rowid, text, scope) VALUES ('delete', ?, ?, ?)", record, *indexed)
+            removed += len(scopes)
         return removed
 
     def _purged(self, removed: int) -> int:
