@@ -24,14 +24,14 @@ def command(
     """Watch Limpet cut, recall and audit a simulated conversation. Needs no key."""
     from rich.console import Console
 
-    from bench.demo.run import run_demo
-    from bench.demo.show import story
-
     progress = Console(stderr=True)
     with (
         nullcontext(_new_folder(out)) if out else tempfile.TemporaryDirectory(prefix="limpet-demo-") as folder,
         progress.status("Running the demo") if progress.is_terminal else nullcontext(),
     ):
+        from bench.demo.run import run_demo
+        from bench.demo.show import story
+
         demo = asyncio.run(run_demo(Path(folder)))
     if as_json:
         print(json.dumps(demo.as_json(), indent=2))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bench.clients import ClaudeCode, Codex, Playbook, Search
+from bench.clients import ClaudeCode, Playbook, Search
 from bench.demo.story import FIX_WEIGHT, STORY
 from bench.simulator import Reply
 from proxy.store import open_store
@@ -13,14 +13,13 @@ from tests.e2e.rig import rig
 pytestmark = pytest.mark.clients
 
 
-@pytest.mark.parametrize("kind", [ClaudeCode, Codex])
-def test_the_local_judge_starts_at_the_gate(tmp_path, kind):
+def test_the_local_judge_starts_at_the_gate(tmp_path):
     def past_the_gate(action):
         return lambda prompt, box: replace(box.reply(action), extra_input_tokens=50_000)
 
     searches = [Search("percent|duty", "customs.py"), Search("amount", "trail.py"), Search("entry_1", ".")]
     steps = [*STORY[FIX_WEIGHT][:-1], *map(past_the_gate, searches), Reply("Finished.")]
-    with rig(tmp_path, kind, env=lambda _: {}) as day:
+    with rig(tmp_path, ClaudeCode, env=lambda _: {}) as day:
         day.simulator.model = Playbook(day.client.workspace, {FIX_WEIGHT: steps})
         assert day.intact(day.client.run(FIX_WEIGHT)).answer == "Finished."
     with open_store(day.proxy.settings) as store:

@@ -1,9 +1,12 @@
-"""Each real client carries out the toolbox's calls, straight against the simulator."""
+"""Each real client carries out the toolbox's calls, straight against the simulator.
+
+opencode is slow to start, so it runs only in tests/e2e.
+"""
 
 import pytest
 
-from bench.clients import ClaudeCode, Codex, Edit, Opencode, ReadFile, Search, Shell, Write, toolbox_for
-from bench.simulator import Prompt, Reply, Simulator
+from bench.clients import ClaudeCode, Codex, Edit, ReadFile, Search, Shell, Write, toolbox_for
+from bench.simulator import Prompt, Reply, Simulator, Tool
 from tests.support.clients import make_client, succeeded
 
 READ, PART, SEARCH = ReadFile("a b.py"), ReadFile("a b.py", (3, 4)), Search("tw(o|ice)")
@@ -19,7 +22,6 @@ STEPS = [[READ, SEARCH], [PART], [EDIT], [WRITE], [FAIL]]
         pytest.param(Codex, {}, False, id="codex-json"),
         pytest.param(Codex, {"provider": "builtin"}, True, id="codex-raw"),
         pytest.param(Codex, {"model": "gpt-5.5"}, False, id="codex-functions"),
-        pytest.param(Opencode, {"dialect": "responses"}, False, id="opencode"),
     ],
 )
 def test_actions_are_carried_out_and_read_back(tmp_path, kind, settings, raw):
@@ -43,9 +45,15 @@ def test_actions_are_carried_out_and_read_back(tmp_path, kind, settings, raw):
     assert "a b.py:3:two" in box.output(search)
     assert "made" in box.output(fail)
     assert not box.failed(edit)
-    assert box.failed(fail) == (not raw and kind is not Opencode)  # Those two do not show an exit status.
+    assert box.failed(fail) == (not raw)  # Raw output has no exit status.
     assert (client.workspace / "a b.py").read_text() == '\none\n2 "é"\nthree\n'
 
 
 def test_a_side_request_has_no_toolbox(tmp_path):
     assert toolbox_for(Prompt("chat", "any"), tmp_path) is None
+
+
+def test_opencode_gets_a_patch_where_it_offers_no_edit_tool(tmp_path):
+    tools = {name: Tool(name) for name in ("read", "apply_patch")}
+    (call,) = toolbox_for(Prompt("responses", "any", tools=tools), tmp_path).calls(EDIT)
+    assert call.name == "apply_patch" and '*** Update File: a b.py\n@@\n-two\n+2 "é"\n' in call.input["patchText"]
