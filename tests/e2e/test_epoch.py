@@ -25,10 +25,10 @@ EPOCH = {
 SEARCHES = [Shell(f"grep -h {name.removesuffix('.py')} {name}") for name in LEDGERS]
 
 
-def recall_the_fourth(prompt, box):
-    """Its id is in its marker, or where the provider cleared it, in the index of the move."""
-    indexed = re.search(rf"(?P<id>\w+) {SEARCHES[3].command}", "".join(result.text for result in prompt.results))
-    found = indexed if prompt.results[3].cleared else GAP.search(prompt.results[3].text)
+def recall_the_oldest(prompt, box):
+    """Its id is in its marker, or where the provider cleared it, in the latest index."""
+    indexed = re.search(rf"(?P<id>\w+) {SEARCHES[0].command}", "".join(result.text for result in prompt.results))
+    found = indexed if prompt.results[0].cleared else GAP.search(prompt.results[0].text)
     return box.reply(Shell(f"echo limpet:recall {found['id']} 5-60"))
 
 
@@ -38,7 +38,7 @@ def recall_the_fourth(prompt, box):
 )
 def test_old_results_are_cleared_and_the_prefix_changes_only_at_a_move(tmp_path, kind, settings):
     with rig(tmp_path, kind, env=lambda _: EPOCH, **settings) as day:
-        steps = [*([search] for search in SEARCHES), [Shell(RUN_TESTS)], recall_the_fourth, Reply("Listed.")]
+        steps = [*([search] for search in SEARCHES), [Shell(RUN_TESTS)], recall_the_oldest, Reply("Listed.")]
         day.simulator.model = Playbook(day.client.workspace, {TASK: steps})
         day.simulator.options.bind_reasoning = False
         with day.killed_midway(skip=7):
@@ -50,7 +50,7 @@ def test_old_results_are_cleared_and_the_prefix_changes_only_at_a_move(tmp_path,
     assert "limpet_changed" not in prefixes
     assert violations(day.simulator.log) == {"result changed", "prefix changed", "cache missed"}
     assert turns[-1].signed_in == day.prompt.turns == len(steps) - 1
-    fourth = next(result for turn in turns for result in day.box.results(turn.prompt, SEARCHES[3]))
-    assert "ledger_3_entry_15" in fourth.text and "ledger_3_entry_15" not in day.prompt.results[3].text
-    day.assert_recalled(day.box.output(fourth))
+    oldest = next(result for turn in turns for result in day.box.results(turn.prompt, SEARCHES[0]))
+    assert "ledger_0_entry_15" in oldest.text and "ledger_0_entry_15" not in day.prompt.results[0].text
+    day.assert_recalled(day.box.output(oldest))
     assert not any(row.notice for row in day.proxy.requests())
