@@ -46,7 +46,7 @@ class Settings(BaseModel):
 
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8787
-    token: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,}$")] | None = Field(None, repr=False)
+    token: Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{16,}$")] | None = Field(default=None, repr=False)
     websocket: bool = True
     intercept: bool = False
     intercept_port: Annotated[int, Field(ge=0, le=65535)] = 0
@@ -59,7 +59,7 @@ class Settings(BaseModel):
     ca_bundle: UserPath | None = None
 
     state_dir: UserPath = Field(default_factory=lambda: platformdirs.user_state_path("limpet"))
-    store: Annotated[str, AfterValidator(_store_url)] | None = Field(None, repr=False)
+    store: Annotated[str, AfterValidator(_store_url)] | None = Field(default=None, repr=False)
     store_timeout_seconds: Seconds = 5.0
     record: UserPath | None = None
 
