@@ -1,0 +1,84 @@
+"""The lab controls: two ways of cutting that Limpet does not offer."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from bench.ab.pipelines import BenchPipeline
+from bench.replay.reference import KEPT_CHARS
+from judge.protocol import Batch
+from policies.actions import Action
+from policies.context import Context
+from policies.conversation import Call, Result, Text
+from policies.cuts import Cut, Tolerance
+from policies.decision import NOISE, Decision
+from policies.draft import Draft
+from policies.markers import marker_ids
+from policies.planner import Circumstances, Planner, Survey
+from policies.view import View
+from proxy.exchange import Exchange
+
+
+class HeadTailPlanner(Planner):
+    """Plain truncation. Its markers name each gap, for the audit, but no recall is ever answered."""
+
+    def survey(self, context: Context, key: str, result: Result, action: Action, given: Circumstances) -> Survey:
+        view = View(result, action)
+        return Survey(result, action, view, Draft(key, "head-tail", view=view, has_shell=False))
+
+    def finish(
+        self, context: Context, survey: Survey, scores: Mapping[int, float], tolerance: Tolerance | None
+    ) -> Draft:
+        view, end = survey.view, len(survey.view)
+        middle = (line for line in range(end) if min(view.size(0, line + 1), view.size(line, end)) > KEPT_CHARS)
+        survey.draft.take([Cut(start, stop, NOISE, "truncated") for start, stop in view.runs(middle)])
+        return survey.draft
+
+
+class SnapshotPipeline(BenchPipeline):
+    """Plans every result again on each request, in the light of all that has been said since. Nothing is frozen."""
+
+    async def __aenter__(self) -> "SnapshotPipeline":
+        self._planner = Planner(self.settings.rules)
+        self._ever_omitted: dict[str, dict[int, str]] = defaultdict(dict)
+        return await super().__aenter__()
+
+    async def decide(self, exchange: Exchange) -> None:
+        if exchange.row.kind == "count":
+            return
+        context, surveys = self._survey_all(exchange)
+        judged, judging = [survey for survey in surveys if survey.spans], self._judging
+        scores: dict[str, dict[int, float]] = defaultdict(dict)
+        if judged and judging:
+            verdicts = await judging.round(Batch(context, judged, exchange.row.context_tokens), exchange.row)
+            for (index, span), score in verdicts.scores.items():
+                scores[judged[index].draft.key][span] = score
+        exchange.decisions = {key: Decision(key) for key in exchange.undecided}
+        for survey in surveys:
+            draft = self._planner.finish(context, survey, scores[survey.draft.key], judging and judging.tolerance)
+            marker_id = marker_ids(draft.key)[2]  # No store lengthens an id that is taken, so it starts long.
+            self._ever_omitted[marker_id].update(draft.omitted())
+            exchange.decisions[draft.key] = replace(draft.freeze(marker_id), policy="snapshot")
+        exchange.undecided = set()
+
+    async def second_try(self, first: Exchange) -> None:
+        """Falling back to the originals would hide the instability that this arm is there to show."""
+
+    def _survey_all(self, exchange: Exchange) -> tuple[Context, list[Survey]]:
+        request, context = exchange.request, Context()
+        results: list[tuple[str, Result]] = []
+        for index, item in enumerate(request.items):
+            parsed = request.parse(index)
+            results += zip((slot.key for slot in item.slots), parsed.results, strict=True)
+            for event in parsed.events:
+                if isinstance(event, Text):
+                    context.add_text(event)
+                elif isinstance(event, Call):
+                    context.add_call(event)
+        may_judge = self._judging is not None and exchange.row.context_tokens >= self.settings.gate_tokens
+        given = Circumstances(self._ever_omitted.get, may_judge, request.tools.has_shell)
+        return context, [
+            self._planner.survey(context, key, result, action, given)
+            for key, result in results
+            if (action := context.action_of(result))
+        ]

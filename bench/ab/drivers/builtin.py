@@ -1,0 +1,191 @@
+"""A small coding agent on the official SDKs. It never retries, and keeps every result whole, as real clients do."""
+
+import json
+import os
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
+
+from bench.ab.drivers.base import Agent, AgentFailed
+from bench.ab.drivers.tools import Tools, catalogue
+from proxy.dialects.base import Json
+
+if TYPE_CHECKING:
+    import ssl
+
+    import anthropic
+    import openai
+    from openai.resources.responses.responses import ResponsesConnection
+
+MAX_TOKENS = 16_000
+_SYSTEM = "You are a careful coding agent. Use the tools to do what the user asks. Your workspace is {}."
+_LOST = ("previous_response_not_found", "websocket_connection_limit_reached")
+
+
+class _HistoryLost(Exception):
+    """The provider no longer holds the response that was to be continued."""
+
+
+@cache
+def _trust() -> "ssl.SSLContext":
+    """The agent talks only to the proxy, in plain HTTP, so it need not load any certificates."""
+    import ssl
+
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+@dataclass(kw_only=True)
+class _SdkAgent(Agent):
+    history: list[Any] = field(default_factory=list)
+    _open: ExitStack = field(default_factory=ExitStack)
+
+    def disconnect(self) -> None:
+        self._open.close()
+        for name in ("_client", "_socket"):
+            vars(self).pop(name, None)
+
+    def _connect(self, kind: Any, path: str = "") -> Any:
+        import httpx2
+
+        http = httpx2.Client(verify=_trust(), trust_env=False, timeout=600)
+        # The SDKs add headers and tokens from the user's variables, and cannot be told not to.
+        own = {name: value for name, value in os.environ.items() if not name.startswith(("ANTHROPIC_", "OPENAI_"))}
+        with patch.dict(os.environ, own, clear=True):
+            client = kind(base_url=self.url + path, api_key=self.key, max_retries=0, http_client=http)
+        return self._open.enter_context(client)
+
+
+@dataclass(kw_only=True)
+class MessagesAgent(_SdkAgent):
+    @cached_property
+    def _client(self) -> "anthropic.Anthropic":
+        import anthropic
+
+        client: anthropic.Anthropic = self._connect(anthropic.Anthropic)
+        return client
+
+    def ask(self, prompt: str) -> str:
+        self.history.append({"role": "user", "content": prompt})
+        while True:
+            content = self._send()
+            self.history.append({"role": "assistant", "content": content})
+            if not (results := [self._result(block) for block in content if block["type"] == "tool_use"]):
+                return "\n".join(block["text"] for block in content if block["type"] == "text")
+            self.history.append({"role": "user", "content": results})
+
+    def offer_search(self) -> None:
+        """Thinking is signed against the tools, so a client that changes them has to leave its thinking behind."""
+        super().offer_search()
+        for message in (message for message in self.history if message["role"] == "assistant"):
+            message["content"] = [block for block in message["content"] if "thinking" not in block["type"]]
+
+    def _send(self) -> list[Any]:
+        import anthropic
+
+        offered = catalogue(self.may_search)
+        try:
+            reply = self._client.beta.messages.create(
+                model=self.model,
+                max_tokens=MAX_TOKENS,
+                thinking={"type": "adaptive"},
+                cache_control={"type": "ephemeral"},
+                tools=[{"name": name, "description": about, "input_schema": schema} for name, about, schema in offered],
+                system=_SYSTEM.format(self.workspace),
+                messages=self.history,
+            )
+        except anthropic.APIError as error:
+            raise AgentFailed(type(error).__name__) from error
+        return [block.to_dict() for block in reply.content]
+
+    def _result(self, call: Json) -> Json:
+        text, is_error = Tools(self.workspace).run(call["name"], call["input"])
+        return {"type": "tool_result", "tool_use_id": call["id"], "content": text, "is_error": is_error}
+
+
+@dataclass(kw_only=True)
+class ResponsesAgent(_SdkAgent):
+    _held: tuple[str, int] | None = None
+    """The response that the provider holds, and how much of `history` that covers."""
+
+    @cached_property
+    def _client(self) -> "openai.OpenAI":
+        import openai
+
+        client: openai.OpenAI = self._connect(openai.OpenAI, "/v1")
+        return client
+
+    @cached_property
+    def _socket(self) -> "ResponsesConnection":
+        direct: Any = {"proxy": None, "use_sdk_errors": True}
+        return self._open.enter_context(self._client.responses.connect(websocket_connection_options=direct))
+
+    def ask(self, prompt: str) -> str:
+        self.history.append({"role": "user", "content": prompt})
+        while True:
+            reply = self._continue()
+            self.history += [item.to_dict() for item in reply.output]
+            self._held = None if self.transport == "http" else (reply.id, len(self.history))
+            if not (calls := [item for item in reply.output if item.type == "function_call"]):
+                return reply.output_text
+            self.history += [self._result(call.call_id, call.name, call.arguments) for call in calls]
+
+    def _continue(self) -> "openai.types.responses.Response":
+        try:
+            return self._send()
+        except _HistoryLost:
+            if self._held is None:
+                raise AgentFailed("the provider lost a history that it was not asked to hold") from None
+            self._held = None
+            self.disconnect()
+            return self._continue()
+
+    def _send(self) -> "openai.types.responses.Response":
+        import openai
+
+        previous, start = self._held or (None, 0)
+        request: Json = {
+            "model": self.model,
+            "instructions": _SYSTEM.format(self.workspace),
+            "tools": [
+                {"type": "function", "name": name, "description": about, "parameters": schema, "strict": False}
+                for name, about, schema in catalogue(self.may_search)
+            ],
+            "input": self.history[start:],
+            "max_output_tokens": MAX_TOKENS,
+            "store": self.transport == "continuation",
+            "include": ["reasoning.encrypted_content"],
+        } | ({"previous_response_id": previous} if previous else {})
+        try:
+            reply: openai.types.responses.Response = (
+                self._over_socket(request)
+                if self.transport == "websocket"
+                else self._client.responses.create(**request)
+            )
+        except openai.OpenAIError as error:
+            is_lost = getattr(error, "code", None) in _LOST
+            raise (_HistoryLost if is_lost else AgentFailed)(type(error).__name__) from error
+        return reply
+
+    def _over_socket(self, request: Json) -> Any:
+        from websockets.exceptions import WebSocketException
+
+        try:
+            self._socket.response.create(**request)
+            for event in self._socket:
+                if event.type == "response.completed" or event.type == "response.incomplete":
+                    return event.response
+                if event.type in ("error", "response.failed"):
+                    error: Any = event.to_dict().get("error") or {}
+                    raise (_HistoryLost if error.get("code") in _LOST else AgentFailed)(event.type)
+        except (OSError, WebSocketException) as error:
+            raise AgentFailed(type(error).__name__) from error
+        raise AgentFailed("the WebSocket closed")
+
+    def _result(self, call_id: str, name: str, arguments: str) -> Json:
+        try:
+            text, _ = Tools(self.workspace).run(name, json.loads(arguments))
+        except ValueError:
+            text = "The arguments are not JSON."
+        return {"type": "function_call_output", "call_id": call_id, "output": text}

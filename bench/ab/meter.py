@@ -1,0 +1,193 @@
+"""Measures one trial from the proxy's exchanges, and holds its requests to the budget."""
+
+import time
+from dataclasses import astuple
+
+from bench.ab.result import Activity, RequestSample, total
+from bench.runs import Budget, Reservation
+from policies.conversation import Call
+from policies.decision import RECALL
+from proxy import clearing
+from proxy.dialects.base import objects, string
+from proxy.errors import LimpetError, Refusal
+from proxy.exchange import Exchange
+from proxy.prices import Cost, PriceOverrides, cost_parts
+from proxy.store.rows import JudgeRow
+from proxy.usage import Usage
+
+MOST_REQUESTS = 150
+_MOST_OUTPUT = 128_000
+"""Taken for a request that states no limit."""
+_HIDDEN_INPUT = 2_000
+"""Tokens that a provider adds to a prompt, such as its instructions for tools."""
+_RESENT_IN_FULL = ("previous_response_not_found", "websocket_connection_limit_reached")
+_NOTHING = Usage(0, 0, 0, 0, 0)
+
+
+class Meter:
+    """It outlives a restart of the proxy. After a failed request it lets no other through, so nothing is retried."""
+
+    def __init__(self, model: str, prices: PriceOverrides, budget: Budget | None, label: str) -> None:
+        self.requests: list[RequestSample] = []
+        self.activity = Activity()
+        self.failure: str | None = None
+        """The arm's or the agent's own."""
+        self.mishap: str | None = None
+        """What makes the trial invalid."""
+        self.halt: LimpetError | None = None
+        """What stops the whole run."""
+        self.catalogues: set[str] = set()
+        self.recorded = 0
+        self._model, self._prices, self._budget, self._label = model, prices, budget, label
+        self._reservations: dict[str, Reservation] = {}
+        self._calls: set[tuple[str, str]] = set()
+        self._spans: set[tuple[str, int, int]] = set()
+        self._recalls: set[tuple[str, int]] = set()
+        self._previous_start = time.perf_counter()
+        self._held_tokens = 0
+
+    def admit(self) -> None:
+        if len(self.requests) >= MOST_REQUESTS:
+            self.failure = self.failure or f"no answer after {MOST_REQUESTS} requests"
+        if cause := self.halt or self.mishap or self.failure:
+            raise Refusal(503, f"Limpet's bench has ended this trial: {cause}")
+
+    def dispatch(self, exchange: Exchange) -> None:
+        """The last step before a request is sent."""
+        self.recorded += 1
+        if exchange.row.kind == "count":
+            return
+        if exchange.row.model != self._model.removesuffix("[1m]"):
+            self.mishap = f"the client asked for {exchange.row.model}, not {self._model}"
+        elif self._budget:
+            try:
+                self._reservations[exchange.row.id] = self._budget.reserve(*self._bounds(exchange), self._label)
+            except LimpetError as stop:
+                self.halt = stop
+        self.admit()
+        self._count_edits(exchange)
+
+    def settle(self, exchange: Exchange) -> None:
+        """Call once the reply has ended, however it ended."""
+        reply, row = exchange.reply, exchange.row
+        if row.kind == "count":
+            return
+        was_refused = (reply.status or 0) >= 400
+        passes = [_NOTHING] if was_refused else _passes(exchange)
+        usage = Usage(*(_whole(total(counts)) for counts in zip(*map(astuple, passes), strict=True)))
+        if (reservation := self._reservations.pop(row.id, None)) and self._budget:
+            self._budget.release(reservation) if was_refused else self._budget.settle(reservation, usage)
+        self._held_tokens = (usage.input or 0) + (usage.output or 0) or self._held_tokens
+        self._count_calls(exchange)
+        self.requests.append(
+            RequestSample(
+                status=reply.status,
+                error=_error(exchange),
+                sent_bytes=len(exchange.body),
+                usage=usage,
+                context=None if usage.input is None else max(one.input or 0 for one in passes),
+                cost=Cost(0, 0, 0, 0) if was_refused else cost_parts(self._model, usage, self._prices),
+                cleared=clearing.reported_count(reply.applied_edits or ()),
+                compacted=_compacted(exchange),
+                lost_reasoning=_lost_reasoning(exchange),
+                prefix=row.prefix,
+                expected_cleared=_expected_cleared(exchange),
+                assumed_uncounted=exchange.regime.is_uncounted,
+            )
+        )
+
+    def conclude(self, exchange: Exchange) -> None:
+        """Call for a settled request that Limpet will not send again."""
+        reply, error = exchange.reply, _error(exchange)
+        if exchange.row.kind == "count" or (reply.error or {}).get("code") in _RESENT_IN_FULL:
+            return
+        if reply.status in (401, 403, 404):
+            self.halt = LimpetError(f"the provider answered {error}. Check the key and --model, then run this again.")
+        elif reply.status in (400, 413):
+            self.failure = self.failure or f"the provider rejected request {len(self.requests)}: {error}"
+        elif error:
+            self.mishap = self.mishap or f"request {len(self.requests)}: {error}"
+        elif reply.model and not reply.model.startswith(exchange.row.model or ""):
+            self.mishap = self.mishap or f"{reply.model} answered in place of {self._model}"
+
+    def forwarding(self, exchange: Exchange) -> None:
+        """With the next two, this makes it an `Observer`. Requests are metered sooner than observers hear of them."""
+
+    def finished(self, exchange: Exchange) -> None: ...
+
+    def judged(self, row: JudgeRow) -> None:
+        activity = self.activity
+        activity.judge_rounds += 1
+        activity.judge_calls += row.calls
+        activity.judge_failures += row.failure is not None
+        activity.judge_cost = total([activity.judge_cost, row.cost])
+
+    def _bounds(self, exchange: Exchange) -> tuple[str, int, int]:
+        """The most that a request can use. A token is at least one byte, and a compaction is a second pass."""
+        request, fields = exchange.request, exchange.request.fields
+        held = self._held_tokens if request.dialect.continues(fields) else 0
+        output = fields.get("max_tokens") or fields.get("max_output_tokens") or _MOST_OUTPUT
+        passes = 2 if b'"type":"compact' in exchange.body else 1
+        return self._model, len(exchange.body) + held + _HIDDEN_INPUT + (passes - 1) * output, passes * output
+
+    def _count_edits(self, exchange: Exchange) -> None:
+        activity, applied, recalled = self.activity, exchange.applied(), False
+        self.catalogues.add(exchange.row.tools_digest)
+        for key in (slot.key for item in exchange.request.items for slot in item.slots if slot.key in applied):
+            spans = [(key, edit.first, edit.last) for edit in applied[key].omissions]
+            self._spans.update(spans)
+            activity.omitted_occurrences += len(spans)
+            for edit in applied[key].edits:
+                if edit.reason == RECALL and (key, edit.start) not in self._recalls:
+                    self._recalls.add((key, edit.start))
+                    activity.recalled_bytes += len(edit.text.encode(errors="replace"))
+                    recalled = True
+        activity.omitted_spans, activity.recalls = len(self._spans), len(self._recalls)
+        activity.recall_seconds += exchange.started - self._previous_start if recalled else 0.0
+        self._previous_start = exchange.started
+
+    def _count_calls(self, exchange: Exchange) -> None:
+        parse = exchange.request.dialect.parse
+        for event in (event for item in exchange.reply.output for event in parse(item).events):
+            if isinstance(event, Call):
+                self.activity.tool_calls += 1
+                self.activity.repeated_calls += (event.name, event.input) in self._calls
+                self._calls.add((event.name, event.input))
+
+
+def _whole(count: float | None) -> int | None:
+    return None if count is None else int(count)
+
+
+def _passes(exchange: Exchange) -> list[Usage]:
+    """Anthropic reports a compaction's tokens only under `iterations`."""
+    reply = exchange.reply
+    if not reply.is_complete or reply.usage is None:
+        return [Usage()]
+    return [Usage.from_anthropic(one) for one in objects(reply.reported_usage.get("iterations"))] or [reply.usage]
+
+
+def _error(exchange: Exchange) -> str | None:
+    reply = exchange.reply
+    if reply.status in (401, 403):  # The message may quote the key.
+        return f"HTTP {reply.status}"
+    if reply.error or (reply.status or 0) >= 300:
+        return f"HTTP {reply.status}, {string((reply.error or {}).get('message'))[:300]}"
+    return None if reply.is_complete else "the reply was cut short" if reply.status else "no reply came"
+
+
+def _compacted(exchange: Exchange) -> bool:
+    output = exchange.reply.output
+    blocks = [*output, *(block for item in output for block in objects(item.get("content")))]
+    return any(block.get("type") == "compaction" for block in blocks)
+
+
+def _lost_reasoning(exchange: Exchange) -> bool:
+    reply = exchange.reply
+    dropped = any(one.get("type") == "thinking_dropped" for one in reply.transformations)
+    return dropped or bool(reply.error and exchange.request.dialect.is_binding_error(reply.error))
+
+
+def _expected_cleared(exchange: Exchange) -> tuple[int, int] | None:
+    is_cleared = exchange.regime.moves and clearing.BETA in exchange.betas
+    return clearing.expected_counts(exchange.request, exchange.regime) if is_cleared else None

@@ -1,0 +1,169 @@
+"""What a run will do: its settings, and its trials in order."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Literal, get_args
+
+from pydantic import BaseModel, ConfigDict
+
+from bench.ab.arms import ARMS, BASELINE, EPOCH, PROBE, SNAPSHOT, Driver, arm_of
+from bench.runs.live import Provider
+from bench.workloads import SHORT_THRESHOLD, WORKLOADS
+from bench.workloads.task import Task
+from proxy.errors import LimpetError
+from proxy.settings import JudgeName, Settings
+
+Cache = Literal["warm", "cold"]
+"""Cold: the user is away between turns for longer than the prompt cache lives."""
+
+ALL = "all"
+MODELS: dict[Provider, str] = {"anthropic": "claude-opus-5-6", "openai": "gpt-6.3-astra"}
+_PROVIDER_OF: dict[str, Provider] = {"claude": "anthropic", "codex": "openai"}
+_SMALL_MATRIX = ("serial-reads", "read-write", "root-cause", "rewrite", "recall-edit")
+_LIVE_ARMS = (BASELINE, "sticky", "native", "compaction", "continuation", "websocket")
+_TUNING = {
+    *("level", "gate_tokens", "min_result_chars", "min_judged_chars", "recall_page_chars", "prices", "ca_bundle"),
+    *("protect_tools", "protect_paths", "local_model"),
+    *(name for name in Settings.model_fields if name.startswith("judge_")),
+}
+
+
+class Thresholds(BaseModel):
+    """None is the workload's threshold, so that every arm starts to act at the same size of context."""
+
+    model_config = ConfigDict(frozen=True)
+
+    gate_tokens: int | None = None
+    native_trigger: int | None = None
+    native_keep: int = 3
+    native_clear_at_least: int | None = None
+    """None leaves it out."""
+    compaction_trigger: int | None = None
+    epoch_clear_tokens: int | None = None
+    """None follows `native_trigger`, and 0 is for cold moves only."""
+    epoch_keep_results: int | None = None
+    """None follows `native_keep`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    number: int
+    provider: Provider
+    workload: str
+    cache: Cache
+    repeat: int
+    arm: str
+
+    @property
+    def id(self) -> str:
+        words = (self.provider, self.workload, self.cache, self.repeat + 1, self.arm.replace(":", "-"))
+        return "-".join(map(str, (f"{self.number:05}", *words)))
+
+
+class Plan(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    driver: Driver
+    models: dict[Provider, str]
+    workloads: list[str]
+    caches: list[Cache]
+    arms: list[str]
+    trials: int
+    seed: int
+    thresholds: Thresholds
+    tuning: dict[str, Any]
+    """The user's settings that shape cuts. Where their proxy listens and keeps its state plays no part."""
+    prefix_mismatch: Literal["error", "drop_block"] | None = None
+    drop_reasoning: bool = False
+    upstream: str | None = None
+
+    def task(self, trial: Trial) -> Task:
+        return WORKLOADS[trial.workload].task(self.seed, trial.repeat)
+
+    def threshold(self, workload: str) -> int:
+        return int(self.tuning["gate_tokens"]) if WORKLOADS[workload].is_long else SHORT_THRESHOLD
+
+    def schedule(self) -> list[Trial]:
+        """The arms of one task run back to back, in an order that reverses from each task to the next."""
+        return [Trial(number, *rest) for number, rest in enumerate(self._in_order(), 1)]
+
+    def _in_order(self) -> Iterator[tuple[Provider, str, Cache, int, str]]:
+        # With one turn there is no pause in which a cache could go cold.
+        pausing = {name for name in self.workloads if len(WORKLOADS[name].task(self.seed, 0).turns) > 1}
+        for repeat, provider, cache in product(range(self.trials), self.models, self.caches):
+            arms = [label for label in self.arms if arm_of(label).runs_on(provider, self.driver)]
+            for place, workload in enumerate(name for name in self.workloads if cache == "warm" or name in pausing):
+                for arm in reversed(arms) if (repeat + place) % 2 else arms:
+                    yield provider, workload, cache, repeat, arm
+
+
+def make_plan(
+    settings: Settings,
+    *,
+    live: bool = False,
+    driver: str = "builtin",
+    providers: Sequence[str] = (),
+    model: str | None = None,
+    workloads: Sequence[str] = (),
+    caches: Sequence[str] = (),
+    arms: Sequence[str] = (),
+    judges: Sequence[str] = (),
+    **fields: Any,
+) -> Plan:
+    """Fills in the defaults, and refuses what could not run. Each list also takes commas, and `all`."""
+    _chosen("--driver", [driver], get_args(Driver))
+    models = _models(driver, _chosen("--provider", providers, MODELS), model, live)
+    plan = Plan.model_validate(
+        {
+            "driver": driver,
+            "models": models,
+            "workloads": _chosen("--workload", workloads, WORKLOADS) or _SMALL_MATRIX,
+            "caches": _chosen("--cache", caches, get_args(Cache)) or ["warm"],
+            "arms": _arm_labels(arms, _chosen("--judge", judges, get_args(JudgeName)), live, driver, models),
+            "tuning": settings.model_dump(mode="json", include=_TUNING),
+            "trials": 1, "seed": 0, "thresholds": Thresholds(), **fields,
+        }
+    )
+    if not plan.schedule():
+        raise LimpetError("--cache cold needs a workload with more than one turn, such as read-write.")
+    if plan.prefix_mismatch and "anthropic" not in models:
+        raise LimpetError("--prefix-mismatch is a setting of Claude models. Use it with --provider anthropic.")
+    if plan.drop_reasoning and all(arm_of(label).name != SNAPSHOT for label in plan.arms):
+        raise LimpetError("--drop-reasoning applies only to --arm snapshot.")
+    return plan
+
+
+def _chosen(flag: str, given: Sequence[str], known: Collection[str]) -> list[str]:
+    words = [word.strip() for value in given for word in value.split(",") if word.strip()]
+    if unknown := [word for word in words if word not in known and (word != ALL or flag == "--driver")]:
+        raise LimpetError(f"{flag}: there is no {unknown[0]!r}. Choose from {', '.join(known)}.")
+    return list(known) if ALL in words else list(dict.fromkeys(words))
+
+
+def _models(driver: str, providers: list[str], model: str | None, live: bool) -> dict[str, str]:
+    if driver in _PROVIDER_OF and providers not in ([], [_PROVIDER_OF[driver]]):
+        raise LimpetError(f"--driver {driver} talks only to --provider {_PROVIDER_OF[driver]}.")
+    if model and len(providers) > 1:
+        raise LimpetError("--model names one provider's model, so give one --provider.")
+    if not providers:
+        implied = "anthropic" if not model or "claude" in model else "openai"
+        providers = [_PROVIDER_OF.get(driver, implied)] if driver != "builtin" or model or live else list(MODELS)
+    return {provider: model or default for provider, default in MODELS.items() if provider in providers}
+
+
+def _arm_labels(given: Sequence[str], judges: list[str], live: bool, driver: Any, providers: Any) -> list[str]:
+    def runs(name: str) -> bool:
+        return any(ARMS[name].runs_on(provider, driver) for provider in providers)
+
+    named = _chosen("--arm", given, ARMS)
+    if len(named) < len(ARMS) and (stranded := [name for name in named if not runs(name)]):
+        arm = ARMS[stranded[0]]
+        needs = f"--provider {arm.provider}" if arm.provider not in providers else f"--driver {arm.drivers[0]}"
+        raise LimpetError(f"--arm {arm.name} needs {needs}.")
+    names = named or (_LIVE_ARMS if live else [name for name in ARMS if name not in (SNAPSHOT, PROBE)])
+    labels: list[str] = []
+    for arm in (ARMS[name] for name in ARMS if name in names and runs(name)):
+        usual = ["local"] if live or arm.name == EPOCH else ["local", "jev"]
+        labels += [f"{arm.name}:{judge}" for judge in judges or usual] if arm.has_judge else [arm.name]
+    return labels

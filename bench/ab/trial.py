@@ -1,0 +1,189 @@
+"""Runs one trial, with a workspace, a store, a proxy and, if it is simulated, a provider of its own."""
+
+import json
+import os
+import shutil
+import tempfile
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.ab.arms import arm_of
+from bench.ab.drivers.base import Agent, AgentFailed
+from bench.ab.drivers.builtin import MessagesAgent, ResponsesAgent
+from bench.ab.drivers.real import ClaudeAgent, CodexAgent
+from bench.ab.meter import Meter
+from bench.ab.plan import Plan, Trial
+from bench.ab.result import AuditSummary, Status, TrialResult
+from bench.ab.rig import asks_of, logging_to, pipeline_maker, proxy_settings, running_proxy
+from bench.audit import audit
+from bench.audit.directory import DECLARATION
+from bench.runs import Budget
+from bench.runs.live import LiveEndpoint
+from bench.simulator import Simulator
+from bench.workloads.model import ScriptedModel
+from bench.workloads.task import Turn
+from proxy.errors import LimpetError
+from proxy.private import write_private
+
+PAUSE_SECONDS = {"anthropic": 330, "openai": 3_660}
+"""For a cold cache: past Anthropic's five minutes, and the hour that is assumed where a request states no lifetime."""
+
+AGENTS: dict[tuple[str, str], type[Agent]] = {
+    ("builtin", "anthropic"): MessagesAgent,
+    ("builtin", "openai"): ResponsesAgent,
+    ("claude", "anthropic"): ClaudeAgent,
+    ("codex", "openai"): CodexAgent,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Live:
+    endpoint: LiveEndpoint
+    budget: Budget
+
+
+def run_trial(plan: Plan, trial: Trial, folder: Path, live: Live | None = None) -> TrialResult:
+    """Raises `LimpetError` if the run as a whole cannot go on, and leaves the trial unfinished."""
+    # Outside the run directory, a client finds no project above its workspace, and no other trial's answers.
+    with tempfile.TemporaryDirectory(prefix="limpet-") as scratch, logging_to(folder / "proxy.log"):
+        workspace = Path(scratch).resolve() / "work"
+        attempt = _Attempt(plan, trial, folder, workspace, live)
+        status, reason = attempt.run()
+        shutil.move(workspace, folder / "workspace")
+    return TrialResult(
+        id=trial.id,
+        attempt=attempt.id,
+        provider=trial.provider,
+        workload=trial.workload,
+        cache=trial.cache,
+        repeat=trial.repeat,
+        arm=trial.arm,
+        status=status,
+        reason=reason,
+        seconds=attempt.seconds,
+        requests=attempt.meter.requests,
+        activity=attempt.meter.activity,
+        audit=_audit(folder / "record"),
+    )
+
+
+class _Attempt:
+    def __init__(self, plan: Plan, trial: Trial, folder: Path, workspace: Path, live: Live | None) -> None:
+        self.id = os.urandom(8).hex()
+        self.seconds = 0.0
+        self.meter = Meter(plan.models[trial.provider], plan.tuning["prices"], live and live.budget, trial.id)
+        self._plan, self._trial, self._folder, self._workspace, self._live = plan, trial, folder, workspace, live
+        self._task, self._asks = plan.task(trial), asks_of(plan, trial)
+        self._simulator: Simulator | None = None
+        self._skipped = 0.0
+
+    def run(self) -> tuple[Status, str | None]:
+        meter, answer, crash = self.meter, "", None
+        self._task.lay_out(self._workspace)
+        self._declare()
+        try:
+            answer = self._converse()
+        except AgentFailed as failure:
+            crash = f"the agent stopped: {failure}"
+        if meter.halt:
+            raise meter.halt
+        self._declare(requests=meter.recorded)
+        if mishap := self._mishap(crash):
+            return "invalid", mishap
+        wrong = meter.failure or crash or self._task.check(self._workspace, answer)
+        return "failed" if wrong else "passed", wrong
+
+    def _mishap(self, crash: str | None) -> str | None:
+        if self._simulator and self._simulator.script_errors:
+            return f"the scripted model raised {self._simulator.script_errors[0]!r}"
+        if crash and not self.meter.requests:
+            return self.meter.mishap or f"{crash}, before any request"
+        if self._changes_tools() and not crash and len(self.meter.catalogues) < 2:
+            return self.meter.mishap or "the client did not change its tool catalogue"
+        return self.meter.mishap
+
+    def _changes_tools(self) -> bool:
+        return any(turn.after == "new-tool" for turn in self._task.turns)
+
+    def _converse(self) -> str:
+        with ExitStack() as outer:
+            if self._live is None:
+                model = ScriptedModel(self._task, self._workspace)
+                self._simulator = outer.enter_context(Simulator(model, seed=self._plan.seed, log_limit=1))
+            proxy = outer.enter_context(ExitStack())
+            agent = self._agent(self._start_proxy(proxy))
+            outer.callback(agent.disconnect)
+            answer = ""
+            for number, turn in enumerate(self._task.turns):
+                if number:
+                    self._between_turns(turn, agent, proxy)
+                started = time.perf_counter()
+                try:
+                    answer = agent.ask(turn.prompt if number else f"(Session {self._nonce()}.) {turn.prompt}")
+                finally:
+                    self.seconds += time.perf_counter() - started
+            return answer
+
+    def _nonce(self) -> str:
+        """A real provider's cache is shared, so no trial may start like another. A simulator serves only one."""
+        return self.id if self._live else "0" * len(self.id)
+
+    def _agent(self, url: str) -> Agent:
+        return AGENTS[self._plan.driver, self._trial.provider](
+            url=url,
+            key=self._live.endpoint.key if self._live else "invented-key",
+            model=self._plan.models[self._trial.provider],
+            workspace=self._workspace,
+            home=self._workspace.with_name("home"),
+            transport=arm_of(self._trial.arm).transport,
+            may_search=not self._changes_tools(),
+        )
+
+    def _start_proxy(self, stack: ExitStack) -> str:
+        live, simulator = self._live, self._simulator
+        upstream = live.endpoint.origin if live else simulator.url if simulator else ""
+        settings = proxy_settings(self._plan, self._trial, self._folder, upstream, is_simulated=live is None)
+        make = pipeline_maker(self._trial, self._asks, self.meter, live and live.budget, self._now)
+        return stack.enter_context(running_proxy(settings, make))
+
+    def _now(self) -> float:
+        return time.time() + self._skipped
+
+    def _between_turns(self, turn: Turn, agent: Agent, proxy: ExitStack) -> None:
+        if self._trial.cache == "cold":
+            agent.disconnect()
+            self._pause(PAUSE_SECONDS[self._trial.provider])
+        if turn.after == "new-tool":
+            agent.offer_search()
+        elif turn.after == "reconnect":  # Only the store and the client's own history survive.
+            agent.disconnect()
+            proxy.close()
+            if self._simulator:
+                self._simulator.drop_state()
+            agent.url = self._start_proxy(proxy)
+
+    def _pause(self, seconds: float) -> None:
+        if self._simulator:
+            self._simulator.clock.advance(seconds)
+            self._skipped += seconds
+        else:
+            time.sleep(seconds)
+
+    def _declare(self, **facts: object) -> None:
+        write_private(self._folder / DECLARATION, json.dumps({**self._asks.declaration(), **facts}).encode())
+
+
+def _audit(recording: Path) -> AuditSummary:
+    try:
+        found = audit(recording)
+    except LimpetError as error:
+        return AuditSummary(verdict="incomplete", first_finding=str(error))
+    return AuditSummary(
+        verdict=found.verdict,
+        violations=len(found.violations),
+        moves=found.total("moves"),
+        client_edits=found.total("client_edits"),
+        first_finding=next(map(str, [*found.violations, *found.gaps]), None),
+    )
