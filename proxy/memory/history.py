@@ -1,0 +1,139 @@
+"""One project's part of the archive: searching it, reading it, and its latest instructions and plan."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from proxy.archive import Archive, Record
+from proxy.errors import LimpetError
+from proxy.memory import plans
+from proxy.memory.changes import Change, outdated_by
+from proxy.memory.index import Index, quoted
+from proxy.memory.search import Match, Search
+
+DEFAULT_HITS, MOST_HITS = 8, 20
+DEFAULT_PAGE_CHARS, MOST_PAGE_CHARS = 4_000, 16_000
+_HASH_CHARS = 8
+_REFERENCE = re.compile(r"\[?(?:r?(\d{1,7})|r(\d{1,18})|(?:r\d{1,18})?#?([0-9a-f]{8,32}))\]?")
+_PLAN_EVENTS = 2_000
+_NOT_A_SUBAGENT = "coalesce(session, '') NOT LIKE '%/%'"
+
+
+def cite(record: Record) -> str:
+    """The record's number, and the start of the hash of its text, which is the same in any archive."""
+    return f"r{record.id}#{record.hash[:_HASH_CHARS]}"
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    """A stretch of a record: a search hit, or a page that was read."""
+
+    record: str
+    hash: str
+    kind: str
+    tool: str
+    client: str
+    conversation: str
+    at: float
+    """When it was first seen, which was in that client and conversation."""
+    offset: int
+    text: str
+    record_chars: int
+    changed_by: str | None
+    """The note that has since superseded or corrected something that it says."""
+    follows: str | None = None
+    copies: int = 0
+
+
+class History:
+    def __init__(self, archive: Archive, project: str) -> None:
+        self.archive = archive
+        self._project = project
+
+    def index(self, kind: str = "") -> Index:
+        return Index(self.archive, self._project, kind)
+
+    def search(self, query: str, changes: Sequence[Change], limit: int, kind: str = "") -> list[Excerpt]:
+        matches = Search(self.archive, self._project, kind).run(query, max(1, min(limit, MOST_HITS)))
+        return [self._excerpt(one.record, *one.passage.shown(one.record.text), changes, one) for one in matches]
+
+    def read(self, reference: str, changes: Sequence[Change], offset: int, chars: int) -> Excerpt:
+        record = self.record(reference)
+        if not 0 <= offset <= len(record.text):
+            raise LimpetError(f"{cite(record)} has {len(record.text):,} characters, so it has no offset {offset}.")
+        return self._excerpt(record, offset, offset + max(1, min(chars, MOST_PAGE_CHARS)), changes)
+
+    def find(self, reference: str) -> Record | None:
+        """By `r12`, by `r12#9f2c41ab`, or by hash. Where both are given, the hash decides."""
+        named = _REFERENCE.fullmatch(reference.strip().lower())
+        if named is None:
+            return None
+        if hashed := named[3]:
+            found = self.archive.records(
+                "WHERE hash >= ? AND hash < ? AND +project = ?", hashed, f"{hashed}g", self._project
+            )
+        else:
+            found = self.archive.records("WHERE id = ? AND +project = ?", int(named[1] or named[2]), self._project)
+        return next(iter(found), None)
+
+    def record(self, reference: str) -> Record:
+        if record := self.find(reference):
+            return record
+        raise LimpetError(
+            f"this project's history has no record {reference[:60]!r}; it may have expired or been deleted. "
+            "Search gives each record's id, such as r12#9f2c41ab."
+        )
+
+    def chars(self) -> int:
+        """Each distinct text once."""
+        return int(self.archive.query("SELECT total(chars) FROM records WHERE project = ?", self._project)[0][0])
+
+    def instructions(self, limit: int) -> list[tuple[Record, float]]:
+        """What the human said last, newest first, and when. Resending a history does not make it new."""
+        said = self.archive.query(
+            "SELECT record, max(at) FROM (SELECT record, min(seen.id) AS first, min(at) AS at FROM records"
+            " CROSS JOIN appearances seen ON record = records.id WHERE project = ? AND kind = 'human' GROUP BY place)"
+            " GROUP BY record ORDER BY max(first) DESC LIMIT ?",
+            *(self._project, limit),
+        )
+        return [(record, at) for number, at in said if (record := self.archive.record(number))]
+
+    def plan(self) -> list[plans.Step]:
+        """That of the session which last touched one. A subagent's list is its own business."""
+        scripts = ",".join(map(str, self.index("call").ids(quoted(plans.SCRIPT_CALL), _PLAN_EVENTS)))
+        events = self.archive.query(
+            "SELECT record, coalesce(session, conversation), min(seen.id) AS first FROM records"
+            " CROSS JOIN appearances seen ON record = records.id JOIN conversations c ON c.id = conversation"
+            f" WHERE records.project = ? AND {_NOT_A_SUBAGENT} AND kind IN ('call', 'result') AND iif(kind = 'call',"
+            f" tool IN ({','.join('?' * len(plans.TOOLS))}) OR (tool = 'exec' AND records.id IN ({scripts})),"
+            " tool = 'TaskCreate') GROUP BY place ORDER BY first DESC LIMIT ?",
+            *(self._project, *plans.TOOLS, _PLAN_EVENTS),
+        )
+        records = (self.archive.record(number) for number, session, _ in reversed(events) if session == events[0][1])
+        return plans.last_plan(plans.PlanEvent(cite(one), one.tool, one.text, one.first_seen) for one in records if one)
+
+    def _excerpt(
+        self, record: Record, start: int, end: int, changes: Sequence[Change], match: Match | None = None
+    ) -> Excerpt:
+        first = self.archive.query(
+            "SELECT client, conversation FROM appearances seen JOIN conversations c ON c.id = conversation"
+            " WHERE record = ? ORDER BY seen.id LIMIT 1",
+            record.id,
+        )
+        client, conversation = first[0] if first else ("unknown", "unknown")
+        text = record.text[start:end]
+        return Excerpt(
+            record=cite(record),
+            hash=record.hash,
+            kind=record.kind,
+            tool=record.tool,
+            client=client,
+            conversation=conversation,
+            at=record.first_seen,
+            offset=start,
+            text=text,
+            record_chars=len(record.text),
+            changed_by=outdated_by(text, record.first_seen, changes),
+            follows=cite(match.follows) if match and match.follows else None,
+            copies=len(match.copies) if match else 0,
+        )
