@@ -9,8 +9,10 @@ from typing import Any, Literal, Self, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 FORMAT = 1
-MANIFEST, DECLARATION = "run.json", "audit.json"
+MANIFEST, ENDING, DECLARATION = "run.json", "ended.json", "audit.json"
 _OWN_FOLDERS = ("requests", "decisions", "judge")
+_NOT_EVIDENCE = ("interrupted", "workspace")
+"""In a bench run: attempts that were abandoned and run again, and the agent's own files."""
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -23,6 +25,10 @@ class Unreadable(Exception):
 
 class Manifest(BaseModel):
     format: int
+
+
+class Ending(BaseModel):
+    requests: int
 
 
 class Declaration(BaseModel):
@@ -144,11 +150,13 @@ def walk(root: Path) -> Iterator[tuple[Path, bool]]:
         is_recording = has_requests or {"requests", "decisions"} <= set(folders)
         is_recording = is_recording or (MANIFEST in files and _is_manifest(folder / MANIFEST))
         folders[:] = sorted(one for one in folders if not (is_recording and one in _OWN_FOLDERS))
+        if "manifest.json" in files or folder.parent.name == "trials":
+            folders[:] = [one for one in folders if one not in _NOT_EVIDENCE]
         yield folder, is_recording
 
 
 def _is_manifest(path: Path) -> bool:
-    """A bench run's workspaces may hold other files of that name."""
+    """Other programs write files of that name too."""
     try:
         return {"format", "started", "settings"} <= set(json.loads(path.read_bytes()).keys())
     except (OSError, ValueError, AttributeError, RecursionError):

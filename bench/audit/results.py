@@ -149,7 +149,7 @@ def _apply(edits: Sequence[Edit], parts: list[str]) -> list[str]:
 def _check_text(request: Request, block: Block, edits: Sequence[Edit]) -> None:
     received = [get(request.received.json, *path) for path in block.texts]
     forwarded = [get(request.forwarded.json, *path) for path in block.texts]
-    if forwarded == (_apply(edits, received) if edits else received):
+    if forwarded == (_apply(edits, received) if edits and received else received):
         return
     if not edits:
         raise _Misfit("decision", "its text was changed, and no recorded decision authorises that")

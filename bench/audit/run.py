@@ -6,10 +6,12 @@ from pathlib import Path
 
 from bench.audit.directory import (
     DECLARATION,
+    ENDING,
     FORMAT,
     MANIFEST,
     Decision,
     Declaration,
+    Ending,
     Manifest,
     Unreadable,
     declaration_for,
@@ -77,7 +79,8 @@ class _Auditor:
             if (found := read(self._folder / MANIFEST, Manifest).format) != FORMAT:
                 raise Unreadable(self._folder / MANIFEST, f"has format {found}, and this Limpet audits {FORMAT}")
             declared = declaration_for(self._folder)
-            folders = self._request_folders(declared.requests)
+            ended = read(self._folder / ENDING, Ending).requests if (self._folder / ENDING).exists() else 0
+            folders = self._request_folders(max(ended, declared.requests or 0))
         except Unreadable as error:
             self._unreadable(None, error)
             return self._report
@@ -91,13 +94,13 @@ class _Auditor:
         self._check_for_lost_requests()
         return self._report
 
-    def _request_folders(self, expected: int | None) -> list[Path]:
+    def _request_folders(self, expected: int) -> list[Path]:
         parent = self._folder / "requests"
         if not parent.is_dir():
             raise Unreadable(parent, "is absent")
         found = {int(path.name): path for path in parent.iterdir() if path.name.isdecimal()}
         numbers = sorted(found)
-        for before, after in zip([0, *numbers], [*numbers, (expected or 0) + 1], strict=True):
+        for before, after in zip([0, *numbers], [*numbers, expected + 1], strict=True):
             if after > before + 1:
                 more = f", with the {after - before - 2} after it" if after > before + 2 else ""
                 self._report.note(before + 1, Problem("missing", "", f"its folder is absent{more}"))

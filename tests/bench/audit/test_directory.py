@@ -67,6 +67,8 @@ def test_a_tree_is_complete_when_it_holds_all_that_it_planned(recorded, tmp_path
     second = recorded("chat", to="bench/b/record")
     root = tmp_path / "bench"
     (root / "a" / "run.json").write_text('{"a workspace": "file"}')
+    (root / "manifest.json").write_text("{}")
+    recorded(to="bench/interrupted/a.1/record").path(6, "reply").unlink()
     (root / "audit.json").write_text('{"recordings": ["a/record", "b/record"]}')
     assert [(one.name, one.verdict) for one in audit(root).recordings] == [("a/record", "pass"), ("b/record", "pass")]
     (root / "b" / "audit.json").write_text('{"requests": 7}')
