@@ -54,8 +54,8 @@ def launcher(name: str, title: str) -> Callable[..., None]:
         record: Annotated[Path | None, typer.Option(metavar="RUN_DIR", help="Record every request there.")] = None,
         config: Config = None,
     ) -> None:
-        from limpet.launch.run import launch
-        from proxy.config import load_settings
+        from limpet.launch.run import OwnFlags, launch
+        from proxy.config import config_path, load_settings
 
         settings = load_settings(
             config,
@@ -69,7 +69,7 @@ def launcher(name: str, title: str) -> Callable[..., None]:
             state_dir=state_dir,
             record=record,
         )
-        launch(name, args or [], settings, memory=memory, own_flags=ctx.meta["limpet.flags"])
+        launch(name, args or [], settings, OwnFlags(ctx.meta["limpet.flags"], memory, config_path(config)))
 
     command.__doc__ = _ABOUT.format(name=name, title=title)
     return command

@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from pydantic import ValidationError
 
@@ -31,6 +31,14 @@ from proxy.transports.intercept import provider_origins
 
 CLIENTS: dict[str, type[Client]] = {"claude": ClaudeCode, "codex": Codex}
 _SETTLE_SECONDS = 1.0
+
+
+class OwnFlags(NamedTuple):
+    """What was given to the launcher itself, beside settings."""
+
+    words: Sequence[str]
+    memory: bool
+    config: Path | None
 
 
 def _say(text: str) -> None:
@@ -59,7 +67,7 @@ def settings_for(client: Client, settings: Settings) -> Settings:
         raise LimpetError(f"cannot use the base URL in {base_url and base_url.source}: {advice}.") from None
 
 
-def _wiring(client: Client, lease: Lease, tag: str, memory: bool, scratch: Path) -> Wiring:
+def _wiring(client: Client, lease: Lease, tag: str, flags: OwnFlags, scratch: Path) -> Wiring:
     settings, proxy = lease.settings, lease.proxy
     base_url = None
     if settings.intercept:
@@ -71,7 +79,8 @@ def _wiring(client: Client, lease: Lease, tag: str, memory: bool, scratch: Path)
         base_url = f"http://{LOOPBACK}:{proxy.port}{token}/_limpet/run/{tag}{client.base_path(settings)}"
         variables = network.direct_to(LOOPBACK, client)
     places = ("--project", str(client.folder), "--state-dir", str(settings.state_dir))
-    memory_command = (*PYTHON, "-m", "limpet", "mcp", *places) if memory else ()
+    config = ("--config", str(flags.config.absolute())) if flags.config else ()
+    memory_command = (*PYTHON, "-m", "limpet", "mcp", *places, *config) if flags.memory else ()
     return Wiring(base_url, variables, settings.websocket, memory_command, scratch)
 
 
@@ -86,7 +95,7 @@ def _requests_of(tag: str, settings: Settings) -> list[RequestRow]:
             time.sleep(0.05)
 
 
-def _report(client: Client, lease: Lease, tag: str, own_flags: Sequence[str]) -> None:
+def _report(client: Client, lease: Lease, tag: str, flags: OwnFlags) -> None:
     rows = _requests_of(tag, lease.settings)
     if lease.failure:
         _say(f"warning: the proxy stopped and could not be restarted: {lease.failure}")
@@ -99,29 +108,29 @@ def _report(client: Client, lease: Lease, tag: str, own_flags: Sequence[str]) ->
     _say(summary.summary_line(rows))
     for warning in summary.warnings(rows):
         _say(f"warning: {warning}")
-    resume = ["limpet", client.name, *own_flags, *client.resume_arguments(summary.sessions(rows))]
+    resume = ["limpet", client.name, *flags.words, *client.resume_arguments(summary.sessions(rows))]
     _say(f"resume with: {shlex.join(resume)}")
 
 
-def _run(client: Client, program: str, settings: Settings, memory: bool, own_flags: Sequence[str]) -> int:
+def _run(client: Client, program: str, settings: Settings, flags: OwnFlags) -> int:
     tag = secrets.token_hex(8)
     environment = network.proxys_environment(client)
     os.environ.clear()
     os.environ.update(environment)  # The fingerprint covers these, and a proxy started from here inherits them.
     lease = Lease(settings, fingerprint(settings))
     with lease, tempfile.TemporaryDirectory(prefix="limpet-") as scratch:
-        arguments, variables = client.invocation(_wiring(client, lease, tag, memory, Path(scratch)))
+        arguments, variables = client.invocation(_wiring(client, lease, tag, flags, Path(scratch)))
         if notice := first_run_notice(settings):
             print(notice, file=sys.stderr, flush=True)
         status = run_child([program, *arguments], network.childs_environment(client.environment, variables))
     try:
-        _report(client, lease, tag, own_flags)
+        _report(client, lease, tag, flags)
     except LimpetError as error:
         _say(f"no summary: {error}")
     return status
 
 
-def launch(name: str, arguments: list[str], settings: Settings, *, memory: bool, own_flags: Sequence[str]) -> NoReturn:
+def launch(name: str, arguments: list[str], settings: Settings, flags: OwnFlags) -> NoReturn:
     kind = CLIENTS[name]
     if (program := shutil.which(name)) is None:
         raise LimpetError(f"there is no `{name}` on PATH. Install {kind.title}: {kind.install_command}")
@@ -134,4 +143,4 @@ def launch(name: str, arguments: list[str], settings: Settings, *, memory: bool,
     upstream = getattr(settings, client.upstream_settings[0])
     if (base_url := client.base_url()) and base_url.value.rstrip("/") != upstream and not settings.upstream:
         _say(f"the base URL in {base_url.source} is a Limpet's, so this run goes to the configured upstream instead.")
-    exit_like(_run(client, program, settings, memory, own_flags))
+    exit_like(_run(client, program, settings, flags))

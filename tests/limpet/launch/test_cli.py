@@ -9,8 +9,8 @@ def parse(monkeypatch):
     def parsed(*words):
         seen = {}
 
-        def launch(name, arguments, settings, **options):
-            seen.update(arguments=arguments, settings=settings, **options)
+        def launch(name, arguments, settings, flags):
+            seen.update(arguments=arguments, settings=settings, memory=flags.memory, own_flags=flags.words)
 
         monkeypatch.setattr("limpet.launch.run.launch", launch)
         result = CliRunner().invoke(build_app(list(words)), words, catch_exceptions=False)

@@ -6,6 +6,7 @@ import pytest
 
 from bench.clients import ClaudeCode, Codex
 from bench.clients.codex import CHATGPT_ACCOUNT
+from bench.simulator import Call, Reply, scripted
 from tests.support.clients import make_client, succeeded
 from tests.support.launchers import reads_twice, under_launcher
 
@@ -57,3 +58,16 @@ def test_codex_keeps_its_login_and_provider(provider, websocket, method, simulat
     assert headers.get("chatgpt-account-id") == (CHATGPT_ACCOUNT if provider == "chatgpt" else None)
     assert "limpet: 3 requests" in run.stderr
     assert run.stderr.endswith(f"limpet codex exec resume {run.session_id}\n")
+
+
+def test_a_note_that_claude_code_saves_with_memory_reaches_codex(simulator, tmp_path):
+    note = Call("mcp__limpet__notes_write", {"kind": "fact", "text": "Invoices round half to even."})
+    simulator.model = scripted(Reply(calls=[note]))
+    claude = make_client(under_launcher(ClaudeCode, "--memory"), simulator.url, tmp_path)
+    succeeded(claude.run("Remember how invoices round."), simulator)
+    assert note.name in simulator.turns[0].prompt.tools
+
+    listing = Call("exec", "text(await tools.mcp__limpet__notes_list({}))")
+    simulator.model = scripted(Reply(calls=[listing]), lambda prompt: Reply(prompt.results[-1].text))
+    codex = make_client(under_launcher(Codex, "--memory"), simulator.url, tmp_path)
+    assert "Invoices round half to even." in succeeded(codex.run("How do invoices round?"), simulator).answer
