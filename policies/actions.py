@@ -89,7 +89,7 @@ def _number(arguments: Mapping[str, Any], *names: str) -> int | None:
     return None
 
 
-def _label(tool: str, subject: str, *, keep_end: bool = False) -> str:
+def label_of(tool: str, subject: str, *, keep_end: bool = False) -> str:
     words = " ".join(_UNFIT_FOR_LABEL.sub(" ", subject[-400:] if keep_end else subject[:400]).split())
     if len(words) > 48:
         words = "..." + words[-45:] if keep_end else words[:45] + "..."
@@ -119,7 +119,7 @@ def _shell_action(call: Call, commands: list[str], directory: str) -> Action:
         call.name,
         MIXED if len(kinds) > 1 else next(iter(kinds), LOG),
         digest("shell", command.strip() or call.input, directory),
-        _label("", command) or _label(call.name, ""),
+        label_of("", command) or label_of(call.name, ""),
         kinds=kinds,
         command=command,
         is_shell=True,
@@ -176,7 +176,7 @@ def _read_action(call: Call, path: str) -> Action:
         call.name,
         READ,
         digest("read", path or call.input, str(first or 1), str(last)),
-        _label(call.name, path, keep_end=True),
+        label_of(call.name, path, keep_end=True),
         kinds=frozenset({READ}),
         reads=(FileRead(path, first, last),),
         is_one_read=True,
@@ -209,7 +209,7 @@ def describe(call: Call) -> Action:
         call.name,
         kind,
         digest(call.name, call.input),
-        _label(call.name, query or path, keep_end=True),
+        label_of(call.name, query or path, keep_end=True),
         query=query,
         kinds=frozenset() if kind == WRITE else frozenset({kind}),
         paths=tuple(value for value in arguments.values() if isinstance(value, str) and len(value) < 300),

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from policies.actions import REPORT, Action, describe, file_name, same_file
+from policies.actions import REPORT, Action, describe, file_name, label_of, same_file
 from policies.conversation import Call, Result, Text
 from policies.decision import CLEARED, INDEX, JUDGE, OMISSIONS, RECALL, REPEAT, Decision
 from policies.keys import end_before_reminders
@@ -59,6 +59,13 @@ def human_words(event: Text) -> str:
     while text.startswith("<system-reminder>") and "</system-reminder>" in text[:200_000]:
         text = text.partition("</system-reminder>")[2].lstrip()
     return "" if event.role != "human" or text.startswith(_CLIENT_TEXT) else text
+
+
+def _source_name(action: Action) -> str:
+    """How a repeat's marker names the call that it repeats."""
+    if action.is_shell or not (action.is_one_read or action.changes):
+        return action.label
+    return label_of(action.tool, file_name((action.changes or action.paths)[0]), keep_end=True)
 
 
 class Context:
@@ -119,13 +126,12 @@ class Context:
     def add_call(self, call: Call) -> None:
         action = describe(call)
         if origin := self._running.get(action.polls):  # More output of an earlier command is of that command's kind.
-            action = replace(
-                origin, signature=action.signature, is_one_read=False, overwrites=(), changes=(), written=""
-            )
+            origin = replace(origin, is_one_read=False, overwrites=(), changes=(), written="")
+            action = replace(origin, signature=action.signature, polls=action.polls)
         self.known.add([action.command, action.written, *action.paths])
         if action.changes:
             self._repeats.clear()
-            self.visible.add(action.label, action.written.split("\n"), None, set())
+            self.visible.add(_source_name(action), action.written.split("\n"), None, set())
         self.has_used_shell = self.has_used_shell or action.is_shell
         self.steps.append(Step(action))
         self._steps_by_call[call.id] = self.steps[-1]
@@ -148,7 +154,7 @@ class Context:
         step.result_opening = "\n".join(text[:120] for text in view.texts[view.content.start :][:2])
         self._repeats[action.signature] = (self.times_seen(action) + 1, self._results + 1)
         self._results += 1
-        self.visible.add(action.label, view.bodies, view.numbers, hidden)
+        self.visible.add(_source_name(action), view.bodies, view.numbers, hidden)
         self.known.add([body for line, body in enumerate(view.bodies) if line not in hidden] if hidden else view.bodies)
         for part in result.parts:
             if action.kind == REPORT:

@@ -1,7 +1,6 @@
 """Lines of a log that carry nothing: progress, passing tests, download and compile chatter, one line over and over."""
 
 import re
-from itertools import groupby
 
 from policies.cuts import Cut
 from policies.decision import NOISE
@@ -28,6 +27,7 @@ _CHATTER = re.compile(
       | Preparing\ to\ unpack | Selecting\ previously\ unselected | (?:Get|Hit):\d | go:\ (?:downloading|finding)\s
       | npm\ http\ fetch | \[INFO\]\ Download(?:ing|ed)\ from | Applying\ \w{1,80}\.\w{1,200}\.\.\.\ OK
       | \[\ {0,2}\d{1,5}(?:%|/\d{1,5})\]\ (?:Building|Compiling|Built\ target)
+      | \[command\]\S{0,60}git(?:\.exe)?\  | \*\ \[new\ (?:branch|tag)\]\ {1,20}\S{1,200}\ {1,200}->\ origin/
       | [0-9a-f]{12}:\ (?:Pulling|Waiting|Download|Verifying|Extracting|Pull\ complete|Already\ exists) )
     """,
     re.VERBOSE,
@@ -59,11 +59,14 @@ def find_noise(view: View, kept: set[int]) -> list[Cut]:
     for index in range(1, len(texts)):
         if not kinds[index] and texts[index] == texts[index - 1] and index not in kept:
             kinds[index] = "copies of the line above"
+    for index in range(1, len(texts) - 1):  # One empty line does not end a stretch.
+        if kinds[index - 1] and kinds[index + 1] and index not in kept and not undecorated(texts[index][:400]).strip():
+            kinds[index] = kinds[index - 1]
     cuts = []
-    for words, group in groupby(range(len(texts)), key=kinds.__getitem__):
-        for start, stop in view.runs(group) if words else ():
-            if words == _PROGRESS_WORDS and texts[stop - 1].count("\r") < 3:
-                stop -= 1  # The last state says how it ended.
-            if stop - start >= MIN_LINES or (words == _PROGRESS_WORDS and stop > start):
-                cuts.append(Cut(start, stop, NOISE, words))
+    for start, stop in view.runs(index for index, words in enumerate(kinds) if words):
+        if kinds[stop - 1] == _PROGRESS_WORDS and texts[stop - 1].count("\r") < 3:
+            stop -= 1  # The last state says how it ended.
+        found = list(dict.fromkeys(kinds[start:stop]))
+        if stop - start >= MIN_LINES or found == [_PROGRESS_WORDS]:
+            cuts.append(Cut(start, stop, NOISE, ", ".join(found)))
     return cuts

@@ -28,7 +28,7 @@ _LINES_AROUND_FAILURE = 2
 class Rules:
     policy: str = "sticky"
     min_result_chars: int = 500
-    min_judged_chars: int = 1_500
+    min_judged_chars: int = 1_000
     recall_page_chars: int = 24_000
     protect_tools: tuple[str, ...] = ()
     protect_paths: tuple[str, ...] = ()

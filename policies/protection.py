@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from policies.actions import REPORT, WRITE, Action, base_name
+from policies.actions import REPORT, Action, base_name
 from policies.shell import DIFF, LIST, SEARCH
 from policies.view import View
 
@@ -60,7 +60,7 @@ def protection(action: Action, tools: Sequence[str], paths: Sequence[str]) -> st
         return "protected path"
     if _shows_instructions(action):
         return "instructions"
-    return {LIST: "list", WRITE: "write"}.get(action.kind)
+    return "list" if action.kind == LIST else None
 
 
 def protected_lines(view: View, action: Action, paths: Sequence[str]) -> set[int]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from policies.actions import Action
+from policies.actions import WRITE, Action
 from policies.conversation import Result
 from policies.decision import Edit
 from policies.escapes import mask_backslashes, unescape
@@ -60,7 +60,7 @@ class View:
         """Each line without its line number."""
         self.numbers: Sequence[int] = range(1 - self.content.start, len(self.texts) + 1 - self.content.start)
         self.has_file_numbers = False
-        if READ in action.kinds:
+        if READ in action.kinds or action.kind == WRITE:  # Some clients answer an edit with the lines around it.
             self._number_lines(action)
 
     def __len__(self) -> int:

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import islice
 
 from bench.replay.needs import Needs, atoms
 from bench.training.walk import walk
@@ -17,6 +17,8 @@ from policies.vocabulary import Vocabulary
 _MAX_NEWS_WEIGHT = 8
 _MAX_PIECES = 4
 
+Row = tuple[Line, tuple[float, ...]]
+
 
 @dataclass(slots=True)
 class Examples:
@@ -27,21 +29,26 @@ class Examples:
     """The share of each line's new names and lines that the agent went on to use."""
     weights: "array[float]" = field(default_factory=lambda: array("f"))
 
-    def label(self, survey: Survey, lines: list[Line], unseen: set[str]) -> None:
+    def add(self, survey: Survey, rows: list[Row], unseen: set[str]) -> None:
         """`unseen` holds the needs that this result is the first to show."""
-        for line in lines:
+        for line, values in rows:
+            self.values.extend(values)
             used = unseen & atoms(survey.view.texts[line.number]) if unseen else set()
             unseen -= used
             self.labels.append(min(1.0, len(used) / line.news))
             # The lines of one result are needed together, so a long result is less evidence than its length.
-            self.weights.append(min(line.news, _MAX_NEWS_WEIGHT) / (len(lines) + 10) ** 0.5)
+            self.weights.append(min(line.news, _MAX_NEWS_WEIGHT) / (len(rows) + 10) ** 0.5)
 
 
-def _rows(known: Vocabulary, focus: Focus, survey: Survey) -> Iterator[tuple[Line, tuple[float, ...]]]:
+def project_of(recording: Recording) -> str:
+    return recording.project or recording.session or recording.id
+
+
+def _rows(known: Vocabulary, focus: Focus, survey: Survey) -> Iterator[Row]:
     """Each line whose use hindsight could see, with its features."""
     shared = result_features(focus, survey)
     for spans in islice(pieces(survey.view, survey.spans), _MAX_PIECES):
-        reading = Reading(known, focus, survey, spans)
+        reading = Reading(known, focus, survey.view, spans)
         for group, features in zip(reading.groups, reading.span_features(), strict=True):
             for line in (line for line in group if line.news >= 1):
                 yield line, (*shared, *features, *reading.line_features(line))
@@ -49,18 +56,18 @@ def _rows(known: Vocabulary, focus: Focus, survey: Survey) -> Iterator[tuple[Lin
 
 def examples_of(recording: Recording, needs: Needs) -> Examples:
     """Results before the gate, and those that the judge's guards would keep, teach too."""
-    examples = Examples(recording.project or recording.session)
-    described: dict[str, list[Line]] = {}
+    examples = Examples(project_of(recording))
+    described: dict[str, list[Row]] = {}
 
     def describe(batch: Batch) -> dict[tuple[int, int], float]:
-        focus = Focus.of(batch.context)
+        focus = Focus.of(batch)
         for survey in batch.surveys:
-            rows = list(_rows(batch.context.known, focus, survey))
-            described[survey.draft.key] = [line for line, _ in rows]
-            examples.values.extend(chain.from_iterable(values for _, values in rows))
+            described[survey.draft.key] = list(_rows(batch.context.known, focus, survey))
         return {}
 
     for planned in walk(recording, describe, None, gate_tokens=0):
         unseen = {need for need in needs.results[planned.place].needs if needs.holders[need][0] == planned.place}
-        examples.label(planned.survey, described.pop(planned.decision.key, []), unseen)
+        rows = described.pop(planned.decision.key, [])
+        if planned.request >= recording.inherited:
+            examples.add(planned.survey, rows, unseen)
     return examples

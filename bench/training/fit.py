@@ -10,7 +10,7 @@ from bench.training.examples import Examples
 from judge.local.features import FEATURES
 from judge.local.forest import MAX_LEAVES, Tree
 
-ROUNDS = 150
+ROUNDS = 240
 PARAMETERS = {
     "objective": "cross_entropy",
     "num_leaves": MAX_LEAVES,
@@ -29,10 +29,13 @@ PARAMETERS = {
 
 # A few thousand results are too few to learn these directions from, and they are not in doubt.
 RAISES_RISK = {
-    *("is_read", "file_in_notes", "file_mentions", "file_in_task", "span_focus", "span_note_stems"),
-    *("span_task_stems", "is_definition", "copies", "focus_names", "name_uses", "name_in_task"),
+    *("is_read", "is_test_file", "file_in_notes", "file_mentions", "kind_of_file_edited", "parallel_results"),
+    *("span_focus", "span_note_stems", "span_task_stems", "copies", "name_uses"),
 }
-LOWERS_RISK = {"result_chars", "is_foreign_file", "in_foreign_file", "offset", "spans_from_focus", "twins"}
+LOWERS_RISK = {
+    *("result_chars", "context_tokens", "is_foreign_file", "is_scratch_file", "is_data_file", "in_foreign_file"),
+    *("offset", "spans_from_focus", "is_comment"),
+}
 
 
 def _export(node: dict[str, Any]) -> Tree:

@@ -1,7 +1,7 @@
 """What each line adds to the conversation, and the numbers that describe it.
 
 Only what is new can be lost: a name or a line that is visible earlier stays visible. So the model gives the chance
-that one new thing is needed, and a line's risk is that chance times the new things that it is the first to show.
+that one new thing is needed, and a line's risk grows with the new things that it is the first to show.
 """
 
 import re
@@ -11,20 +11,20 @@ from itertools import chain
 from typing import NamedTuple
 
 from judge.local.situation import FOREIGN_PATH, TEST_PATH, Focus, ResultFeatures, stems
-from policies.planner import Survey
 from policies.spans import DEFINITION, Span, match_path
 from policies.view import View
 from policies.vocabulary import WORD, Vocabulary, bare, unfolded
 
 WHOLE_LINE_CHARS = 24
 """Hindsight sees the use of a line this long. A shorter one is taken to matter too, though less."""
-_SHORT_LINE_SHARE = 0.25
 
-_CODE_LIKE = re.compile(r"[A-Za-z0-9]_+[A-Za-z0-9]|[a-z][A-Z]|[0-9]")
+_SHORT_LINE_SHARE = 0.2
+_CODE_LIKE = re.compile(r"[A-Za-z0-9]_++[A-Za-z0-9]|[a-z][A-Z]|[0-9]")
 _SAYS_SOMETHING = re.compile(r"\w")
 _COMMENT = ("//", "# ", "*", "/*")
 _SAMPLE_CHARS = 300
 _PIECE_LINES, _PIECE_CHARS = 1_200, 80_000
+_FAR = 99
 
 
 class SpanFeatures(NamedTuple):
@@ -48,19 +48,17 @@ class LineFeatures(NamedTuple):
     chars: int
     indent: int
     sign: int
+    has_location: bool
     is_comment: bool
-    is_definition: bool
     space_share: float
     digit_share: float
+    quotes: int
     copies: int
-    twins: int
-    focus_names: int
-    is_new_line: bool
+    known_share: float
     new_names: int
     name_uses: int
     name_chars: int
     name_is_capital: bool
-    name_in_task: float
 
 
 FEATURES = (*ResultFeatures._fields, *SpanFeatures._fields, *LineFeatures._fields)
@@ -73,53 +71,41 @@ class Line(NamedTuple):
     """Without its location, sign and indentation."""
     words: list[str]
     new_names: list[str]
-    new_lines: float
     news: float
-    """Its new names and lines together."""
+    """How many new names and lines it shows."""
 
 
 def pieces(view: View, spans: list[Span]) -> Iterator[list[Span]]:
     """`spans` in lots small enough to read without a pause. Most results are one."""
-    first = 0
-    for index, span in enumerate(spans):
-        start = spans[first].start
-        if span.stop - start > _PIECE_LINES or view.ends[span.stop - 1] - view.starts[start] > _PIECE_CHARS:
+    first = lines = chars = 0
+    for index, (start, stop) in enumerate(spans):
+        lines, chars = lines + stop - start, chars + view.size(start, stop)
+        if lines > _PIECE_LINES or chars > _PIECE_CHARS or index == len(spans) - 1:
             yield spans[first : index + 1]
-            first = index + 1
-    if first < len(spans):
-        yield spans[first:]
+            first, lines, chars = index + 1, 0, 0
 
 
-def _new_lines(text: str) -> float:
-    """How many lines' worth a new line is. JSON and escaped text pack many into one."""
+def _worth_in_lines(text: str) -> float:
+    """JSON and escaped text pack many lines into one."""
     if len(text) < WHOLE_LINE_CHARS:
         return len(text) / WHOLE_LINE_CHARS * _SHORT_LINE_SHARE if _SAYS_SOMETHING.search(text) else 0.0
     return 1 + (text.count("\\n") + text.count('":') // 2 if len(text) > 200 else 0)
 
 
-def _without_digits(text: str) -> bytes:
-    return text[:_SAMPLE_CHARS].encode("ascii", "replace").translate(None, b"0123456789")
-
-
 class Reading:
-    """One pass over the lines of a result's spans."""
+    """One pass over some spans of a result. `groups` holds the lines of each."""
 
-    def __init__(self, known: Vocabulary, focus: Focus, survey: Survey, spans: list[Span]) -> None:
-        self._focus, self._bodies = focus, survey.view.bodies
-        self._copies: Counter[str] = Counter()
-        met: set[str] = set()
-        self.groups = [[self._read(line, known, met) for line in range(*span)] for span in spans]
-        lines = list(chain.from_iterable(self.groups))
-        self._uses = Counter(chain.from_iterable(line.words for line in lines))
-        self._twins = Counter([_without_digits(line.text) for line in lines if line.news])
-        self._shares = (
-            sum(line.new_lines >= 1 for line in lines) / len(lines),
-            sum(line.text.startswith(_COMMENT) for line in lines) / len(lines),
-            sum(DEFINITION.match(line.text) is not None for line in lines) / len(lines),
-        )
+    def __init__(self, known: Vocabulary, focus: Focus, view: View, spans: list[Span]) -> None:
+        self._known, self._focus, self._bodies = known, focus, view.bodies
+        self._copies: dict[str, int] = {}
+        self._met: set[str] = set()
+        self.groups = [[self._read(line) for line in range(*span)] for span in spans]
+        self.uses = Counter(chain.from_iterable([line.words for group in self.groups for line in group]))
+        """How often each word occurs."""
+        self.stems = [stems("\n".join([line.text[:2_000] for line in group])) for group in self.groups]
 
-    def _read(self, index: int, known: Vocabulary, met: set[str]) -> Line:
-        body = self._bodies[index]
+    def _read(self, number: int) -> Line:
+        body, met, known = self._bodies[number], self._met, self._known
         text, words = bare(body), WORD.findall(unfolded(body))
         names = []
         for word in words:
@@ -128,61 +114,62 @@ class Reading:
                 if word not in known.words and _CODE_LIKE.search(word):
                     names.append(word)
         copies = self._copies[text] = self._copies.get(text, 0) + 1
-        new_lines = _new_lines(text) if copies == 1 and hash(text) not in known.lines else 0
-        return Line(index, text, words, names, new_lines, new_lines + len(names))
+        is_new = copies == 1 and hash(text) not in known.lines
+        return Line(number, text, words, names, len(names) + (_worth_in_lines(text) if is_new else 0))
 
     def span_features(self) -> Iterator[SpanFeatures]:
         """One for each of `groups`."""
-        focus = self._focus
-        hits = [focus.names.intersection(chain.from_iterable(line.words for line in group)) for group in self.groups]
-        relevance = [sum(1 / self._uses[name] for name in sorted(names)) for names in hits]
+        focus, groups = self._focus, self.groups
+        hits = [focus.names.intersection(chain.from_iterable([line.words for line in group])) for group in groups]
+        relevance = [sum(sorted(1 / self.uses[name] for name in names)) for names in hits]
         distances = _distances([value > 0.3 for value in relevance])
-        for group, value, distance in zip(self.groups, relevance, distances, strict=True):
-            text = "\n".join([line.text[:_SAMPLE_CHARS] for line in group])
-            found, first = stems(text), group[0].number
+        new = [sum([line.news >= 1 for line in group]) for group in groups]
+        comments = [sum([line.text.startswith(_COMMENT) for line in group]) for group in groups]
+        definitions = sum([DEFINITION.match(line.text) is not None for group in groups for line in group])
+        lines = sum(map(len, groups))
+        shares = (sum(new) / lines, sum(comments) / lines, definitions / lines)
+        for index, (group, found) in enumerate(zip(groups, self.stems, strict=True)):
+            first = group[0].number
             path = match_path(self._bodies[first]) or ""
             yield SpanFeatures(
                 first,
                 len(self._bodies) - first,
-                sum(line.new_lines >= 1 for line in group) / len(group),
-                sum(line.text.startswith(_COMMENT) for line in group) / len(group),
-                len(text) / len(group),
-                value,
+                new[index] / len(group),
+                comments[index] / len(group),
+                sum([len(line.text) for line in group]) / len(group),
+                relevance[index],
                 len(found & focus.note_stems) / (len(found) + 5),
                 len(found & focus.task_stems) / (len(found) + 5),
-                distance,
-                *self._shares,
+                distances[index],
+                *shares,
                 TEST_PATH.search(path) is not None,
                 FOREIGN_PATH.search(path) is not None,
             )
 
     def line_features(self, line: Line) -> LineFeatures:
         text, names, body = line.text, line.new_names, self._bodies[line.number]
-        sample, skeleton = text[:_SAMPLE_CHARS] or " ", _without_digits(text)
-        name_stems = stems(" ".join(names[:20])) if names else set()
+        sample = text[:_SAMPLE_CHARS].encode("ascii", "replace") or b" "
         return LineFeatures(
             len(text),
             len(body) - len(body.lstrip()) + 3 * body.count("\t", 0, 12),
             body.startswith("+") - body.startswith("-"),
+            len(body.strip()) - len(text) > 1,
             text.startswith(_COMMENT),
-            DEFINITION.match(text) is not None,
-            sample.count(" ") / len(sample),
-            1 - len(skeleton) / len(sample),
+            sample.count(b" ") / len(sample),
+            1 - len(sample.translate(None, b"0123456789")) / len(sample),
+            sample.count(b'"') + sample.count(b"'"),
             self._copies[text],
-            self._twins[skeleton],
-            len(self._focus.names.intersection(line.words)),
-            line.new_lines > 0,
+            len(self._known.words.intersection(line.words)) / (len(line.words) + 1),
             len(names),
-            max(map(self._uses.__getitem__, names), default=0),
-            min(map(len, names), default=0),
+            max(map(self.uses.__getitem__, names)) if names else 0,
+            min(map(len, names)) if names else 0,
             bool(names) and names[0][0].isupper(),
-            len(name_stems & self._focus.task_stems) / len(name_stems) if name_stems else 0.0,
         )
 
 
 def _distances(is_hit: list[bool]) -> list[int]:
     """How far each place is from the nearest hit."""
-    distances = [0 if hit else 99 for hit in is_hit]
+    distances = [0 if hit else _FAR for hit in is_hit]
     for index in range(1, len(distances)):
         distances[index] = min(distances[index], distances[index - 1] + 1)
     for index in reversed(range(len(distances) - 1)):

@@ -60,9 +60,9 @@ class Forest:
     def narrow(self, leaves: int, values: Iterable[float], first: int = 0) -> int:
         """Those of `leaves` that can still be reached, given the features from index `first` on."""
         passed = map(bisect_left, self._thresholds[first:], values)
-        return reduce(and_, map(getitem, self._masks[first:], passed), leaves)  # type: ignore[arg-type]
+        return reduce(and_, map(getitem, self._masks[first:], passed), leaves)
 
     def total(self, leaves: int) -> float:
         """The sum over the trees, once every feature has narrowed `leaves`."""
         reached = leaves.to_bytes(len(self._leaves), "little").translate(_LOWEST_BIT)
-        return sum(map(list.__getitem__, self._leaves, reached))  # type: ignore[arg-type]
+        return sum(map(list.__getitem__, self._leaves, reached))

@@ -1,9 +1,12 @@
 """What the local judge keeps whatever its model says. Hindsight cannot see why an agent reads, so none is learned."""
 
 import re
+from collections import Counter
+from itertools import chain
 
-from judge.local.situation import FOREIGN_PATH, Focus
-from policies.actions import file_name
+from judge.local.features import Reading, SpanFeatures
+from judge.local.situation import FOREIGN_PATH, Focus, ResultFeatures, path_end
+from policies.actions import file_name, same_file
 from policies.planner import Survey
 from policies.shell import DIFF, LOG, READ, SEARCH, FileRead
 from policies.spans import DEFINITION, Span, match_path
@@ -14,14 +17,16 @@ MAX_LISTED_FILES = 30
 """A search that hits more files than this is too broad for each file to matter."""
 
 _CLOSING_LINES = 3
+_RARE_USES = 10
 _WARNING = re.compile(r"[\s\[]{0,8}(?:npm )?warn|.{0,300}?: \w{0,30}warning\b", re.IGNORECASE)
 
 
 def _is_wanted(read: FileRead, focus: Focus) -> bool:
     """Whether it is a narrow range, a file that the human named, or a likely edit target."""
-    name = file_name(read.path)
     is_narrow = read.first is not None and read.last is not None and read.last - read.first < NARROW_LINES
-    return is_narrow or name in focus.asked_files or name in focus.announced_files or name in focus.edited_files
+    return is_narrow or any(
+        same_file(path_end(read.path), wanted) for wanted in focus.wanted_files.get(file_name(read.path), ())
+    )
 
 
 def open_spans(survey: Survey, focus: Focus) -> list[Span]:
@@ -31,6 +36,16 @@ def open_spans(survey: Survey, focus: Focus) -> list[Span]:
     if SEARCH not in survey.action.kinds:
         return []
     return [span for span in survey.spans if all(map(match_path, survey.view.texts[span.start : span.stop]))]
+
+
+def stakes_of(result: ResultFeatures, span: SpanFeatures) -> int:
+    """How many times a new line counts.
+
+    A document is read to be understood, which leaves no trace in hindsight. The matches in the project's own files
+    are often the list of places to change, and are then needed all at once.
+    """
+    is_own_match = result.is_search and not (result.is_foreign_file or span.in_foreign_file)
+    return 2 if result.is_prose_file or is_own_match else 1
 
 
 def landmarks(survey: Survey, spans: list[Span]) -> set[int]:
@@ -49,4 +64,16 @@ def landmarks(survey: Survey, spans: list[Span]) -> set[int]:
     if LOG in kinds:
         kept.update(line for line, body in lines if ("arn" in body or "ARN" in body) and _WARNING.match(body))
         kept.update(view.content[-_CLOSING_LINES:])
+    return kept
+
+
+def likely_answers(reading: Reading, focus: Focus) -> set[int]:
+    """Lines with a rare name that the human used, and what is new in the span that best matches their words."""
+    rare = {name for name in focus.asked_names.intersection(reading.uses) if reading.uses[name] <= _RARE_USES}
+    kept = {line.number for group in reading.groups for line in group if rare and not rare.isdisjoint(line.words)}
+    shared = [found & focus.task_stems for found in reading.stems]
+    spans_with = Counter(chain.from_iterable(shared))
+    rarity = [sum(sorted(1 / spans_with[stem] for stem in found)) for found in shared]
+    if max(rarity) >= 1:
+        kept.update(line.number for line in reading.groups[rarity.index(max(rarity))] if line.news)
     return kept

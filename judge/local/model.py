@@ -21,9 +21,18 @@ def probability(log_odds: float) -> float:
 
 
 def dump_model(trees: list[Tree]) -> str:
-    """One tree to a line. Their sum is the calibrated log odds that a span is needed."""
+    """One tree to a line. Their sum is the log odds that one new name or line is needed."""
     rows = ",\n".join(json.dumps(tree, separators=(",", ":")) for tree in trees)
     return f'{{"format": "{FORMAT}",\n"features": {json.dumps(FEATURES)},\n"trees": [\n{rows}\n]}}\n'
+
+
+def is_model_file(path: Path) -> bool:
+    """Whether `dump_model` wrote it, in any release."""
+    try:
+        with path.open("rb") as file:
+            return FORMAT.partition("/")[0].encode() in file.read(50)
+    except OSError:
+        return False
 
 
 def load_model(path: Path) -> Forest:

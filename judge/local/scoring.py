@@ -7,7 +7,7 @@ from pathlib import Path
 
 from judge.local.features import Reading, SpanFeatures, pieces
 from judge.local.forest import Forest
-from judge.local.guards import landmarks, open_spans
+from judge.local.guards import landmarks, likely_answers, open_spans, stakes_of
 from judge.local.model import SHIPPED_MODEL, load_model, probability
 from judge.local.situation import Focus, ResultFeatures, result_features
 from judge.protocol import Batch, Verdicts
@@ -16,7 +16,7 @@ from policies.planner import Survey
 from policies.vocabulary import Vocabulary
 
 TOLERANCES = {
-    "careful": Tolerance(0.15, 4_000),
+    "careful": Tolerance(0.15, 3_500),
     "balanced": Tolerance(0.25, 2_200),
     "aggressive": Tolerance(0.5, 1_200),
 }
@@ -30,22 +30,25 @@ _FIRST_LINE_FEATURE = _FIRST_SPAN_FEATURE + len(SpanFeatures._fields)
 
 def _score_lines(forest: Forest, known: Vocabulary, focus: Focus, survey: Survey) -> Iterator[dict[int, float]]:
     """A span at a time: the probability that each line is needed. A line that is guarded has none."""
-    for_result = forest.narrow(forest.every_leaf, result_features(focus, survey))
+    shared = result_features(focus, survey)
+    for_result = forest.narrow(forest.every_leaf, shared)
     for spans in pieces(survey.view, open_spans(survey, focus)):
-        kept, reading = landmarks(survey, spans), Reading(known, focus, survey, spans)
+        reading = Reading(known, focus, survey.view, spans)
+        kept = landmarks(survey, spans) | likely_answers(reading, focus)
         for group, features in zip(reading.groups, reading.span_features(), strict=True):
             for_span = forest.narrow(for_result, features, _FIRST_SPAN_FEATURE)
+            stakes = stakes_of(shared, features)
             scores = {line.number: 0.0 for line in group if line.number not in kept}
             for line in group:
                 if line.news and line.number in scores:
                     leaves = forest.narrow(for_span, reading.line_features(line), _FIRST_LINE_FEATURE)
-                    scores[line.number] = 1 - (1 - probability(forest.total(leaves))) ** line.news
+                    scores[line.number] = 1 - (1 - probability(forest.total(leaves))) ** (line.news * stakes)
             yield scores
 
 
 def score_batch(forest: Forest, batch: Batch, verdicts: Verdicts) -> Iterator[None]:
     """Fill in `verdicts`, and each survey's `line_scores`. Yields wherever the work can pause."""
-    focus = Focus.of(batch.context)
+    focus = Focus.of(batch)
     scored = paused_at = 0
     for index, survey in enumerate(batch.surveys):
         by_line: dict[int, float] = {}

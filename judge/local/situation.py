@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from judge.protocol import Batch
 from policies.actions import Action, file_name
-from policies.context import Context
 from policies.planner import Survey
 from policies.shell import DIFF, LOG, READ, SEARCH
 from policies.vocabulary import words_in
@@ -16,8 +16,9 @@ FOREIGN_PATH = re.compile(r"node_modules/|site-packages/|/pkg/mod/|\.cargo/|vend
 
 _RECENT_STEPS, _SCANNED_STEPS = 12, 60
 _STEM = re.compile(r"([A-Za-z][a-z]{3,5})[a-z]*+")
-_FILE_NAME = re.compile(r"(?<![\w.-])[\w.-]{1,120}\.[A-Za-z]\w{0,9}|\b[A-Z][a-z]{1,12}file\b")
+_PATH = re.compile(r"[\w./\\-]{3,}")
 _PLANS_EDIT = re.compile(r"\b(?:fix|edit|updat|chang|modif|rewrit|refactor|patch|renam|remov|implement)", re.IGNORECASE)
+_SCRATCH_PATH = re.compile(r"/tmp/|/tool-results/|/var/folders/|\.(?:log|out|output)$")
 _PROSE = (".md", ".mdx", ".rst", ".txt", ".adoc")
 _DATA = (".json", ".jsonl", ".yaml", ".yml", ".toml", ".lock", ".sum", ".csv", ".xml", ".log", ".out", ".output")
 
@@ -27,12 +28,27 @@ def stems(text: str) -> set[str]:
     return set(" ".join(_STEM.findall(text)).lower().split())
 
 
+def _identifiers(text: str) -> set[str]:
+    return {word for word in words_in(text) if "_" in word or not word[1:].islower() or not word.isalpha()}
+
+
 def _names(paths: Iterable[str]) -> set[str]:
     return set(map(file_name, paths)) - {""}
 
 
-def _files_named(text: str) -> set[str]:
-    return {name for word in text.split() if "." in word or "file" in word for name in _FILE_NAME.findall(word[-300:])}
+def _extensions(names: set[str]) -> set[str]:
+    return {name.rpartition(".")[2] for name in names}
+
+
+def _paths_in(text: str) -> list[str]:
+    words = (word.rstrip(".") for word in _PATH.findall(text))
+    return [word for word in words if "." in word or "/" in word or word.endswith("file")]
+
+
+def path_end(path: str) -> str:
+    """A file's name and folder: enough to tell one `index.ts` from another, whatever the checkout is called."""
+    parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".", "..", "~")]
+    return "/".join(parts[-2:])
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,30 +59,39 @@ class Focus:
     """The latest, newest first."""
     names: set[str]
     """Identifiers in the latest instructions, notes and calls."""
+    asked_names: set[str]
     note_stems: set[str]
     task_stems: set[str]
-    asked_files: set[str]
-    """Named in the human's latest instructions."""
+    wanted_files: dict[str, set[str]]
+    """By name, the `path_end` of files that the human named, or that the agent changed or spoke of changing."""
     noted_files: set[str]
-    announced_files: set[str]
-    """Named in the agent's last note, if that speaks of changing something."""
     edited_files: set[str]
+    parallel_results: int
+    context_tokens: int
 
     @classmethod
-    def of(cls, context: Context) -> "Focus":
+    def of(cls, batch: Batch) -> "Focus":
+        context = batch.context
         actions = [step.action for step in reversed(context.steps[-_SCANNED_STEPS:])]
         asked, notes = "\n".join(list(context.instructions)[-2:]), list(context.notes)
         noted, last_note = "\n".join(notes[-3:])[-3_000:], "".join(notes[-1:])[-1_000:]
         calls = "\n".join((action.command or action.query)[:500] for action in actions[:_RECENT_STEPS])
+        edited = [path for action in actions for path in action.changes]
+        wanted: dict[str, set[str]] = {}
+        for path in (*edited, *_paths_in(asked), *(_paths_in(last_note) if _PLANS_EDIT.search(last_note) else ())):
+            wanted.setdefault(file_name(path), set()).add(path_end(path))
+        asked_names = _identifiers(asked)
         return cls(
             actions,
-            {word for word in words_in(f"{asked}\n{noted}\n{calls}") if "_" in word or not word[1:].islower()},
+            asked_names | _identifiers(f"{noted}\n{calls}"),
+            asked_names,
             stems(last_note),
             stems(asked[-3_000:]),
-            _files_named(asked),
-            _files_named(noted),
-            _files_named(last_note) if _PLANS_EDIT.search(last_note) else set(),
-            _names(path for action in actions for path in action.changes),
+            wanted,
+            _names(_paths_in(noted)),
+            _names(edited),
+            len(batch.surveys),
+            batch.context_tokens,
         )
 
 
@@ -83,9 +108,14 @@ class ResultFeatures(NamedTuple):
     is_data_file: bool
     file_in_notes: bool
     file_mentions: int
-    file_in_task: int
-    recent_reads: int
     steps_since_edit: int
+    parallel_results: int
+    context_tokens: int
+    is_scratch_file: bool
+    kind_of_file_edited: bool
+    is_shell: bool
+    note_is_about_tests: bool
+    files_read: int
 
 
 def result_features(focus: Focus, survey: Survey) -> ResultFeatures:
@@ -105,7 +135,12 @@ def result_features(focus: Focus, survey: Survey) -> ResultFeatures:
         is_data_file=any(name.endswith(_DATA) for name in names),
         file_in_notes=not names.isdisjoint(focus.noted_files),
         file_mentions=sum(any(name in a.label or name in a.command for name in names) for a in focus.actions if names),
-        file_in_task=len(stems(" ".join(names)) & focus.task_stems),
-        recent_reads=sum(READ in earlier.kinds for earlier in focus.actions[:_RECENT_STEPS]),
         steps_since_edit=next((age for age, earlier in enumerate(focus.actions) if earlier.changes), _SCANNED_STEPS),
+        parallel_results=focus.parallel_results,
+        context_tokens=focus.context_tokens,
+        is_scratch_file=any(map(_SCRATCH_PATH.search, paths)),
+        kind_of_file_edited=not _extensions(names).isdisjoint(_extensions(focus.edited_files)),
+        is_shell=action.is_shell,
+        note_is_about_tests="test" in focus.note_stems or "tests" in focus.note_stems,
+        files_read=len(action.reads),
     )
