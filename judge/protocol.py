@@ -1,13 +1,13 @@
 """What the pipeline asks of a judge."""
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Final, Protocol
 
 from policies.context import Context
 from policies.cuts import Tolerance
 from policies.planner import Survey
 
-LEVELS = ("careful", "balanced", "aggressive")
+LEVELS: Final = ("careful", "balanced", "aggressive")
 
 
 @dataclass(frozen=True, slots=True)
