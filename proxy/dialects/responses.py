@@ -38,7 +38,9 @@ def _canonical(item: Json) -> Json:
 def _call(kind: str, item: Json) -> Call | None:
     call_id = item.get("call_id") or item.get("id")
     if kind in ("function_call", "custom_tool_call"):
-        return call_of(call_id, item.get("name"), item.get("arguments", item.get("input")))
+        name, server = string(item.get("name")), string(item.get("namespace"))
+        name = f"{server.removesuffix('__')}__{name}" if server.startswith("mcp__") else name
+        return call_of(call_id, name, item.get("arguments", item.get("input")))
     if kind == "local_shell_call":
         return call_of(call_id, "local_shell", item.get("action"))
     if kind == "shell_call" and isinstance(commands := member(item, "action", "commands"), list):

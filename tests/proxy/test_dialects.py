@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proxy.dialects import endpoint_of
+from proxy.dialects import RESPONSES, endpoint_of
 from proxy.exchange import Incoming
 from proxy.pipeline import Pipeline
 from proxy.settings import Settings
@@ -86,3 +86,8 @@ async def test_a_repeated_result_is_cut_in_place_among_unknown_shapes(tmp_path, 
     [changed] = differences(body, json.loads(exchange.body))
     assert "[limpet: " in changed
     assert len(changed) < 500
+
+
+def test_an_mcp_tool_has_one_name_in_every_dialect():
+    call = {"type": "function_call", "call_id": "1", "name": "search", "namespace": "mcp__docs", "arguments": "{}"}
+    assert RESPONSES.parse(call).events[0].name == "mcp__docs__search"
