@@ -61,7 +61,7 @@ class Action:
     inner_tools: frozenset[str] = frozenset()
     reads: tuple[FileRead, ...] = ()
     is_one_read: bool = False
-    """The output is one stretch of one file and nothing else."""
+    """The output is a known stretch of one file and nothing else."""
     paths: tuple[str, ...] = ()
     """Every word that may name a file."""
     overwrites: tuple[str, ...] = ()
@@ -125,7 +125,7 @@ def _shell_action(call: Call, commands: list[str], directory: str) -> Action:
         is_shell=True,
         echoes_recall="limpet:recall" in call.input and _ECHOES_RECALL.search(call.input) is not None,
         reads=tuple(effects.reads),
-        is_one_read=effects.pipelines == len(effects.reads) == 1,
+        is_one_read=effects.pipelines == len(effects.reads) == 1 and not effects.loses_place,
         paths=tuple(dict.fromkeys([*(read.path for read in effects.reads), *effects.words])),
         overwrites=tuple(effects.overwrites),
         changes=tuple(effects.overwrites),

@@ -88,7 +88,7 @@ class Context:
         self.has_used_shell = False
         self._steps_by_call: dict[str, Step] = {}
         self._running: dict[str, Action] = {}
-        self._results = 0
+        self._results = self._results_at_edit = 0
         self._repeats: dict[str, tuple[int, int]] = {}
         self._cut_reads: dict[str, list[CutRead]] = {}
         self._cut_reads_by_id: dict[str, list[CutRead]] = {}
@@ -104,9 +104,10 @@ class Context:
         return step.action if step else None
 
     def times_seen(self, action: Action) -> int:
-        """How many results this very call has had in a row: with no file changed, and few other results between."""
+        """How many results this very call has had in a row. Those before an edit or a long pause count as one."""
         count, last = self._repeats.get(action.signature, (0, 0))
-        return count if self._results - last <= _RESULTS_BETWEEN_REPEATS else 0
+        is_in_a_row = last > self._results_at_edit and self._results - last <= _RESULTS_BETWEEN_REPEATS
+        return count if is_in_a_row else min(count, 1)
 
     def cut_reads(self, path: str) -> Iterator[CutRead]:
         """Earlier reads of `path` that still have gaps, newest first."""
@@ -130,7 +131,7 @@ class Context:
             action = replace(origin, signature=action.signature, polls=action.polls)
         self.known.add([action.command, action.written, *action.paths])
         if action.changes:
-            self._repeats.clear()
+            self._results_at_edit = self._results
             self.visible.add(_source_name(action), action.written.split("\n"), None, set())
         self.has_used_shell = self.has_used_shell or action.is_shell
         self.steps.append(Step(action))

@@ -164,6 +164,8 @@ class Planner:
             return "not judged"
         if sum(map(len, survey.result.parts)) < self.rules.min_judged_chars:
             return "too small to judge"
+        if survey.view.is_partial:  # The part that was not looked at may say that it failed.
+            return "too large to judge"
         if survey.action.signature in context.judged_signatures and not survey.action.polls:
             return "repeat of a cut call"
         return "read of an omitted range" if _reads_omitted_range(context, survey) else ""

@@ -14,7 +14,7 @@ MAX_COMMAND_CHARS = 20_000
 _HEREDOC = re.compile(r"<<-?[ \t]{0,8}['\"]?([A-Za-z_]\w{0,63})['\"]?")
 _TOKEN = re.compile(r"""&&|\|\||\d?>>?&?|[;|&\n()]|(?:[^\s;|&()>'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++""", re.S)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_SED_RANGE = re.compile(r"(\d{1,9}),(\d{1,9}|\$)p")
+_SED_RANGE = re.compile(r"(?<![\w/,])(\d{1,9})(?:,(\+?\d{1,9}|\$))?p\b")
 _COUNT = re.compile(r"(?:-n|-|--lines=)?(\d{1,9})")
 
 _PREFIXES = frozenset({"env", "sudo", "time", "command", "nice", "do", "then", "else", "if", "!", "{", "rtk"})
@@ -48,6 +48,7 @@ class Effects:
     words: list[str] = field(default_factory=list)
     written: list[str] = field(default_factory=list)
     pipelines: int = 0
+    loses_place: bool = False
 
 
 def _lift_heredocs(command: str, bodies: list[str]) -> str:
@@ -128,10 +129,25 @@ def _kind(stages: list[list[str]]) -> str:
     return DIFF if program == "diff" or words[:3] == ["gh", "pr", "diff"] else LOG
 
 
+def _sed_ranges(stage: list[str]) -> list[tuple[int | None, int | None]]:
+    return [
+        (int(first), None if last == "$" else int(last or first) + (int(first) if last.startswith("+") else 0))
+        for first, last in _SED_RANGE.findall(" ".join(stage) if "-n" in stage else "")
+    ]
+
+
+def _loses_place(stages: list[list[str]]) -> bool:
+    """Whether it is unknown which line of the file the output starts at."""
+    seds = [stage for stage in stages if _program(stage) == "sed"]
+    is_tail = any(_program(stage) == "tail" for stage in stages)
+    is_after_head = any(_program(stage) == "head" for stage in stages[:-1])
+    return is_tail or len(seds) > 1 or any(is_after_head or not _sed_ranges(stage) for stage in seds)
+
+
 def _line_ranges(stages: list[list[str]]) -> list[tuple[int | None, int | None]]:
     for stage in stages:
-        if _program(stage) == "sed" and (ranges := _SED_RANGE.findall(" ".join(stage))):
-            return [(int(first), None if last == "$" else int(last)) for first, last in ranges]
+        if _program(stage) == "sed" and (ranges := _sed_ranges(stage)):
+            return ranges
         if _program(stage) == "head":
             count = next((match[1] for word in stage[1:] if (match := _COUNT.fullmatch(word))), "10")
             return [(1, int(count))]
@@ -166,3 +182,4 @@ def read_command(command: str, effects: Effects, depth: int = 0) -> None:
             effects.kinds.append(kind)
         if kind == READ:
             effects.reads += _reads(stages)
+            effects.loses_place |= _loses_place(stages)

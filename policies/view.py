@@ -15,6 +15,8 @@ from policies.shell import READ
 
 MAX_LINE_CHARS = 48_000
 """A longer line is never omitted: a recall could not page through it."""
+MAX_LINES, MAX_CHARS = 60_000, 4_000_000
+"""More than any model takes in. What lies beyond is left as it is, which bounds time and memory."""
 
 _HEADER = re.compile(
     r"Chunk ID: |Wall time|Process (?:exited|running) |Original token count: |Output:$|Exit code:? \d"
@@ -51,8 +53,11 @@ class View:
         self.fixed: set[int] = set()
         """The client's framing, and lines that could not be omitted or restored exactly."""
         self._splits_redraws = READ not in action.kinds
+        self.is_partial = False
+        """The result goes on beyond the last line here."""
         for index, core in enumerate(cores(result.parts)):
-            self._add_core(index, result.parts[core.part], core.start, core.end)
+            if not self.is_partial:
+                self._add_core(index, result.parts[core.part], core.start, core.end)
         self._block_starts = [block.start for block in self.blocks]
         self.content = self._fix_framing()
         """The lines between the client's header and footer."""
@@ -97,8 +102,12 @@ class View:
         return range(bisect_left(self.starts, edit.start, low, high), bisect_right(self.ends, edit.end, low, high))
 
     def _add_core(self, core: int, part: str, start: int, end: int) -> None:
-        text = part[start:end]
         first = len(self.texts)
+        text = part[start : min(end, start + MAX_CHARS)]
+        if text.count("\n") > (room := max(0, MAX_LINES - first)):
+            text = "\n".join(text.split("\n", room)[:room])
+        self.is_partial = start + len(text) < end
+        end = start + len(text)
         if _ESCAPED_NEWLINE in text and '"' in text:
             self._add_mixed(core, text)
         else:
@@ -114,7 +123,8 @@ class View:
         plain_at = at = 0
         for line in text.split("\n"):
             looks_like_json = _ESCAPED_NEWLINE in line and (_JSON_LINE.match(line) or '"output":' in line)
-            if looks_like_json and self._splits_json(line) and (strings := _multiline_strings(line)):
+            has_room = looks_like_json and len(self.texts) + line.count(_ESCAPED_NEWLINE) <= MAX_LINES
+            if has_room and self._splits_json(line) and (strings := _multiline_strings(line)):
                 self._add_block(core, plain, plain_at)
                 for offset, pieces in strings:
                     self._add_block(core, pieces, at + offset, is_escaped=True)
@@ -177,7 +187,7 @@ class View:
                 after = range(numbers[-1] + 1, numbers[-1] + 1 + len(self.texts) - stop)
                 self.numbers = [*range(numbers[0] - start, numbers[0]), *numbers, *after]
                 self.has_file_numbers = True
-        elif action.is_one_read and "tail" not in action.command and not self._is_truncated():
+        elif action.is_one_read and not self._is_truncated():
             first = (action.reads[0].first or 1) - start
             self.numbers = range(first, first + len(self.texts))
             self.has_file_numbers = True
