@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
 from aiohttp import web
 
 from proxy.archive.writer import ArchiveWriter
+from proxy.dashboard.routes import Dashboard
 from proxy.exchange import Observer
+from proxy.metrics import Metrics
 from proxy.records import Recorder
 from proxy.settings import Settings
 from proxy.store import Store
@@ -16,10 +18,16 @@ from proxy.store import Store
 @asynccontextmanager
 async def companions(settings: Settings, store: Store, app: web.Application) -> AsyncIterator[list[Observer]]:
     """Add their routes to `app`, and yield their observers."""
-    observers: list[Observer] = [Recorder(settings.record, settings)] if settings.record else []
-    writer = ArchiveWriter(settings) if settings.archive else None
-    try:
-        yield [*observers, writer] if writer else observers
-    finally:
-        if writer:
-            await asyncio.to_thread(writer.close)
+    metrics, dashboard = Metrics(settings), Dashboard(settings)
+    metrics.add_routes(app)
+    dashboard.add_routes(app)
+    observers: list[Observer] = [metrics]
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(dashboard.close)
+        if settings.record:
+            observers.append(Recorder(settings.record, settings))
+        if settings.archive:
+            writer = ArchiveWriter(settings, metrics.archived)
+            stack.push_async_callback(asyncio.to_thread, writer.close)
+            observers.append(writer)
+        yield observers

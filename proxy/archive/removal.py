@@ -1,5 +1,6 @@
 """Taking things out of the archive: because the user asked, or by age and size."""
 
+import json
 import zlib
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -45,6 +46,17 @@ class Removal:
             db.run_for("DELETE FROM conversations WHERE id IN ({})", ids)
             removed = self._drop_unused({record for (record,) in held})
         return self._purged(removed)
+
+    def count_own_records(self, conversations: Collection[str]) -> int:
+        """How many records deleting these conversations would take."""
+        chosen = "(SELECT value FROM json_each(?1))"
+        with self._db.reading():
+            [(number,)] = self._db.run(
+                f"SELECT count(DISTINCT record) FROM appearances own WHERE conversation IN {chosen} AND NOT EXISTS"
+                f" (SELECT 1 FROM appearances WHERE record = own.record AND conversation NOT IN {chosen})",
+                json.dumps(list(conversations)),
+            )
+        return int(number)
 
     def idle(self, since: float) -> int:
         """Delete the conversations that were last seen before `since`. Resuming one archives it again."""

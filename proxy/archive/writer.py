@@ -2,8 +2,10 @@
 
 import threading
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from logging import WARNING
+from typing import Literal
 
 from proxy.archive.archive import Archive, archive_path
 from proxy.archive.entries import Turn, credentials_in
@@ -18,6 +20,8 @@ _QUEUED_CHARS = 8_000_000
 _REACHED_ITEMS = 24
 """Clients rewrite or branch off their last few messages, so this many histories are remembered."""
 _IDLE_SECONDS = 10.0
+
+Outcome = Literal["written", "skipped", "failed"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -34,10 +38,10 @@ class _Job:
 class ArchiveWriter:
     """An `Observer`. Call `close` to write what is queued."""
 
-    def __init__(self, settings: Settings, queued_chars: int = _QUEUED_CHARS) -> None:
-        self.skipped = 0
-        """Requests that found the queue full."""
-        self.failures = 0
+    def __init__(
+        self, settings: Settings, report: Callable[[Outcome], object], queued_chars: int = _QUEUED_CHARS
+    ) -> None:
+        self._report = report
         self._settings = settings
         self._capacity = queued_chars
         self._jobs: deque[_Job] = deque()
@@ -65,7 +69,7 @@ class ArchiveWriter:
             self._jobs.append(job)
             while len(self._jobs) > 1 and sum(queued.weight for queued in self._jobs) > self._capacity:
                 self._jobs.remove(self._most_dispensable())
-                self.skipped += 1
+                self._report("skipped")
             self._changed.notify()
 
     def close(self) -> None:
@@ -92,10 +96,11 @@ class ArchiveWriter:
             if job:
                 self._write(job)
                 self._is_failing = False
+                self._report("written")
             else:
                 self._let_go()
         except Exception as error:
-            self.failures += 1
+            self._report("failed")
             if not self._is_failing:
                 cause = str(error) if isinstance(error, LimpetError) else None
                 log(WARNING, "the archive was not written; forwarding goes on", None if cause else error, cause=cause)

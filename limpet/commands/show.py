@@ -1,0 +1,60 @@
+"""`limpet show`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from limpet.inspect.options import complete_conversation, sources_for
+from limpet.options import AsJson, Config, StateDir, Store
+from limpet.terminal import harmless, print_json
+from proxy.errors import LimpetError
+
+PANEL = "Inspect"
+
+
+def _print_as_sent(result: dict[str, Any]) -> None:
+    if not result["is_archived"]:
+        raise LimpetError("the original is not in the archive, so the whole text is unknown. Leave out --sent.")
+    print(harmless("".join(piece["sent"] for piece in result["pieces"])))
+
+
+def command(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="ID",
+            help="A conversation, a client's session, or the id in a marker.",
+            autocompletion=complete_conversation,
+        ),
+    ],
+    requests: Annotated[bool, typer.Option("--requests", help="For a conversation: list every request too.")] = False,
+    sent: Annotated[bool, typer.Option("--sent", help="For a result: print the text that the model saw.")] = False,
+    as_json: AsJson = False,
+    state_dir: StateDir = None,
+    store: Store = None,
+    config: Config = None,
+) -> None:
+    """Show a conversation's savings and cache misses, or a result with what was omitted from it."""
+    from limpet.inspect.details import print_conversation, print_result
+    from limpet.inspect.screen import Screen
+    from proxy.insight.details import conversation_detail, find_result, result_detail
+    from proxy.insight.rates import rate_finder
+    from proxy.insight.sources import no_such
+
+    with sources_for(config, state_dir, store) as sources:
+        if frozen := find_result(sources.required_store(), name):
+            detail = result_detail(sources, frozen)
+        elif not (rows := sources.named(name)):
+            raise no_such(name, "conversation or marker")
+        elif sent:
+            raise LimpetError(f"--sent is for one result. `limpet show {rows[0].id}` lists this conversation's.")
+        else:
+            detail = conversation_detail(sources, rows[0], rate_finder(sources.settings.prices))
+    if as_json:
+        print_json(detail)
+    elif sent:
+        _print_as_sent(detail)
+    elif frozen:
+        print_result(Screen(), detail)
+    else:
+        print_conversation(Screen(), detail, with_requests=requests)

@@ -1,0 +1,46 @@
+"""`limpet stats`."""
+
+from typing import Annotated
+
+import typer
+
+from limpet.inspect.options import Client, Days, Project, folder_name, sources_for
+from limpet.options import AsJson, Config, StateDir, Store
+from limpet.terminal import print_json
+from proxy.errors import LimpetError
+
+PANEL = "Inspect"
+
+
+def command(
+    days: Days = None,
+    project: Project = None,
+    client: Client = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session of a client.")] = None,
+    line: Annotated[bool, typer.Option("--line", help="One line for a status bar, about today.")] = False,
+    as_json: AsJson = False,
+    state_dir: StateDir = None,
+    store: Store = None,
+    config: Config = None,
+) -> None:
+    """Show what Limpet saved in the last 30 days, net of recalls and the judge."""
+    from limpet.inspect.figures import print_stats, status_line
+    from limpet.inspect.screen import Screen
+    from proxy.insight.overview import Overview, Selection
+    from proxy.insight.rates import no_rates, rate_finder
+
+    if line and as_json:
+        raise LimpetError("give --line or --json, not both.")
+    if days is None:
+        days = 0 if session else 1 if line else 30
+    with sources_for(config, state_dir, store) as sources:
+        overview = Overview(sources, no_rates if line else rate_finder(sources.settings.prices))
+        stats = overview.stats(Selection(days or None, folder_name(project) if project else None, client, session))
+        if as_json:
+            print_json(stats)
+        elif line:
+            print(status_line(stats))
+        elif stats["conversations"]:
+            print_stats(Screen(), stats)
+        else:
+            Screen().say(sources.why_empty())

@@ -1,0 +1,1 @@
+"""What the commands that inspect and manage conversations share."""

@@ -1,0 +1,128 @@
+"""Totals and lists of conversations, in the terminal."""
+
+from typing import Any
+
+from rich.cells import cell_len, set_cell_size
+
+from limpet.inspect.options import SHORT_ID
+from limpet.inspect.screen import Screen, moment, one_line
+from policies.actions import file_name
+from proxy.insight.wording import UNKNOWN, compact, count, dollars, percent
+
+Report = dict[str, Any]
+
+_MOST_GROUPS = 10
+_WIDE_SCREEN = 110
+
+
+def whole(number: int | None) -> str:
+    return UNKNOWN if number is None else f"{number:,}"
+
+
+def _less(amount: float | None) -> float | None:
+    return amount and -amount
+
+
+def _is_only_shadow(tokens: Report) -> bool:
+    return bool(tokens["shadow"] and not tokens["omitted"])
+
+
+def _saving(report: Report) -> str:
+    if not (tokens := report["tokens"]):
+        return UNKNOWN
+    if _is_only_shadow(tokens):
+        return f"shadow {compact(tokens['shadow'])}"
+    return f"{compact(tokens['net'])} ({percent(tokens['net_share'])})"
+
+
+def status_line(report: Report) -> str:
+    if not report["requests"]:
+        return "limpet: no requests"
+    tokens, measured = report["tokens"], report["measured"]
+    if not tokens:
+        parts = ["savings unknown"]
+    elif _is_only_shadow(tokens):
+        parts = [f"would save ~{compact(tokens['shadow'])} tokens ({percent(tokens['shadow_share'])})"]
+    else:
+        verb, share = "saved" if tokens["net"] >= 0 else "lost", tokens["net_share"]
+        parts = [f"~{compact(abs(tokens['net']))} tokens {verb} ({percent(share and abs(share))})"]
+    parts += [f"cache {percent(measured['cache_read_share'])}", count(measured["recalls"], "recall")]
+    return "limpet: " + " | ".join(parts + ["WARNING: see limpet stats"] * bool(report["warnings"]))
+
+
+def print_totals(screen: Screen, report: Report) -> None:
+    tokens, usd, measured = report["tokens"] or {}, report["usd"] or {}, report["measured"]
+    rows = [
+        ("Left out of requests", compact(tokens.get("omitted")), dollars(usd.get("omitted"))),
+        ("Recalls: text and extra requests", compact(_less(tokens.get("recalls"))), dollars(_less(usd.get("recalls")))),
+        ("Cache rewrites caused by Limpet", "", dollars(_less(usd.get("cache_rewrites")))),
+        ("Judge", "", dollars(_less(usd.get("judge")))),
+        ("Net saving", compact(tokens.get("net")), dollars(usd.get("net"))),
+    ]
+    is_partial = bool(usd) and usd["net"] is None
+    rows += [("  the known part", "", dollars(usd["known_net"]))] if is_partial else []
+    bill_share = None if is_partial else usd.get("known_net_share")
+    rows.append(("  of the total without Limpet", percent(tokens.get("net_share")), percent(bill_share)))
+    if tokens.get("shadow"):
+        rows.append(("Shadow mode would save, before recalls", compact(tokens["shadow"]), dollars(usd.get("shadow"))))
+    screen.table("Estimated", ["", ">tokens", ">at API prices"], rows)
+
+    misses = measured["cache_misses"]
+    by_limpet = f", {measured['cache_misses_by_limpet']} caused by Limpet" if misses else ""
+    counted = [
+        ("Input tokens", f"{compact(measured['input'])}, {percent(measured['cache_read_share'])} read from cache"),
+        ("Output tokens", compact(measured["output"])),
+        ("Spent at API prices", dollars(usd.get("spent"))),
+        (
+            "Tool output left out",
+            f"{percent(measured['tool_output_left_out_share'])}, in {count(measured['cuts'], 'cut')}",
+        ),
+        ("Recalls", whole(measured["recalls"])),
+        ("Cache misses", whole(misses) + by_limpet),
+    ]
+    screen.table("Measured", ["", "*"], counted)
+    for label, style, notes in (("Note", "yellow", report["caveats"]), ("Warning", "red", report["warnings"])):
+        for note in notes:
+            screen.say(f"{label}: {note}", style)
+
+
+def print_stats(screen: Screen, stats: Report) -> None:
+    period = f"since {stats['since']}" if stats["since"] else "in all"
+    screen.say(f"{count(stats['conversations'], 'conversation')} and {count(stats['requests'], 'request')} {period}")
+    print_totals(screen, stats)
+    screen.table("Cache misses by cause", ["", ">"], [(one["name"], one["misses"]) for one in stats["miss_causes"]])
+    for name in ("project", "client"):
+        groups = stats[f"{name}s"]
+        rows = [
+            (one["name"] or UNKNOWN, one["conversations"], compact(one["measured"]["input"]), _saving(one))
+            for one in groups[:_MOST_GROUPS]
+        ]
+        title = f"By {name}" + f" (the largest {_MOST_GROUPS} of {len(groups)})" * (len(groups) > _MOST_GROUPS)
+        screen.table(title, ["*", ">conversations", ">input", ">net saved"], rows if len(groups) > 1 else [])
+
+
+def _fitted(text: str, width: int) -> str:
+    text = one_line(text)
+    return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…"
+
+
+def _task(one: Report) -> str:
+    flags = {"warning": one["warnings"], "paused": one["is_paused"], "subagent": one["is_subagent"]}
+    return "".join(f"({name}) " for name, is_set in flags.items() if is_set) + (one["title"] or "")
+
+
+def print_conversations(screen: Screen, conversations: list[Report]) -> None:
+    columns = {
+        "id": [one["id"][:SHORT_ID] for one in conversations],
+        "last active": [moment(one["last_seen"]) for one in conversations],
+        "project": [_fitted(file_name(one["project"] or ""), 14) for one in conversations],
+        "client": [one["client"] for one in conversations],
+        ">requests": [whole(one["requests"]) for one in conversations],
+        ">net saved": list(map(_saving, conversations)),
+        ">misses": [whole(one["measured"]["cache_misses"]) for one in conversations],
+    }
+    if screen.width < _WIDE_SCREEN:
+        del columns["client"], columns[">requests"], columns[">misses"]
+    taken = sum(2 + max(map(cell_len, [name, *cells])) for name, cells in columns.items())
+    columns["task"] = [_fitted(_task(one), max(10, screen.width - taken)) for one in conversations]
+    screen.table("", list(columns), zip(*columns.values(), strict=True))

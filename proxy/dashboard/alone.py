@@ -1,0 +1,44 @@
+"""Serves the dashboard when no proxy does."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from aiohttp import web
+
+from proxy.dashboard import PATH
+from proxy.dashboard.routes import Dashboard
+from proxy.errors import LimpetError, Refusal
+from proxy.settings import Settings
+from proxy.transports.access import check_caller
+
+LOOPBACK = "127.0.0.1"
+
+
+async def serve_alone(settings: Settings, port: int, on_ready: Callable[[int], object], stop: asyncio.Event) -> None:
+    """Always on loopback, whatever address the proxy is set to use."""
+    local = settings.model_copy(update={"host": LOOPBACK})
+
+    @web.middleware
+    async def guard(
+        request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
+    ) -> web.StreamResponse:
+        try:
+            check_caller(local, request.headers)
+        except Refusal as refusal:
+            return web.json_response({"error": refusal.message}, status=refusal.status)
+        return web.Response(status=302, headers={"location": PATH}) if request.path == "/" else await handler(request)
+
+    app, dashboard = web.Application(middlewares=[guard]), Dashboard(settings)
+    dashboard.add_routes(app)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, LOOPBACK, port).start()
+        except OSError as error:
+            raise LimpetError(f"cannot listen on {LOOPBACK}:{port}. Choose another --port, or leave it out.") from error
+        on_ready(runner.addresses[0][1])
+        await stop.wait()
+    finally:
+        await runner.cleanup()
+        await dashboard.close()

@@ -1,0 +1,33 @@
+// Pages with no figures on them.
+
+import { facts, h } from "./dom.js";
+
+const page = (title, ...body) => h("section.card.welcome", h("h1", title), body);
+
+export const loading = () => h("p.soft", "Adding up…");
+
+export const locked = () =>
+  page(
+    "This page needs its token",
+    h("p", "Run ", h("code", "limpet dashboard"), " in a terminal. It opens this page with a token that only you can read."),
+  );
+
+export const failed = (error) =>
+  page(
+    "That could not be shown",
+    h("p", error ?? "The server failed. Its log has the trace."),
+    h("p", h("a", { href: "#/" }, "All conversations")),
+  );
+
+export const welcome = () =>
+  page(
+    "No conversations yet",
+    h("p.soft", "Start your coding agent through Limpet. Its first request appears here as it happens."),
+    facts([
+      [h("code", "limpet claude"), "Claude Code, through Limpet"],
+      [h("code", "limpet codex"), "Codex, through Limpet"],
+      [h("code", "limpet serve"), "A proxy for any other client"],
+      [h("code", "limpet demo"), "A simulated run, with no key"],
+    ]),
+    h("p.soft", "To see what would be cut while changing nothing, set ", h("code", "LIMPET_POLICY=shadow"), "."),
+  );

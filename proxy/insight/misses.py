@@ -1,0 +1,83 @@
+"""Finds the requests that paid again for what the provider had cached, and says why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from proxy.store.rows import RequestRow
+
+Cause = Literal["idle", "model", "tools", "system", "client_edit", "limpet", "thinking", "unexplained"]
+
+CAUSE_NAMES: dict[Cause, str] = {
+    "idle": "Idle expiry",
+    "model": "Model changed",
+    "tools": "Tools changed",
+    "system": "System prompt changed",
+    "client_edit": "Client edited its history",
+    "limpet": "Limpet",
+    "thinking": "Provider dropped thinking",
+    "unexplained": "No change seen",
+}
+_MIN_LOST_TOKENS = 1_024
+"""Providers cache in blocks, and leave a short tail out."""
+_MESSAGES_LIFETIME, _OPENAI_LIFETIME = 300, 1_800
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    cause: Cause
+    explanation: str
+    tokens: int
+    """Cached by the request before, and not read by this one."""
+
+
+def cached_tokens(row: RequestRow) -> int:
+    """What an answered request left in the cache. Messages caches only up to the client's last mark."""
+    return (row.cache_read or 0) + (row.cache_write or 0) if row.dialect == "messages" else row.input or 0
+
+
+def find_miss(row: RequestRow, before: RequestRow, unanswered: Sequence[RequestRow] = ()) -> Miss | None:
+    """`before` is the last answered ancestor. A change may show only on the `unanswered` tries in between."""
+    if row.input is None or row.cache_read is None:
+        return None
+    lost = min(cached_tokens(before), row.input) - row.cache_read
+    return Miss(*_cause(row, before, [*unanswered, row]), lost) if lost > _MIN_LOST_TOKENS else None
+
+
+def _duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 120 else f"{minutes / 60:.0f} h"
+
+
+def _differs(one: str | None, other: str | None) -> bool:
+    return bool(one and other and one != other)
+
+
+def _cause(row: RequestRow, before: RequestRow, tries: list[RequestRow]) -> tuple[Cause, str]:
+    verdicts = {one.prefix: one.prefix_where or "" for one in tries}
+    edited = verdicts.get("client_edit", "")
+    idle = row.at - before.at
+    lifetime = before.lifetime or (_MESSAGES_LIFETIME if row.dialect == "messages" else _OPENAI_LIFETIME)
+    if "limpet_changed" in verdicts:
+        return "limpet", "Limpet changed history that it had forwarded. This is a bug: please report it."
+    if idle > lifetime:
+        return "idle", f"Idle for {_duration(idle)}; the cache lasts {_duration(lifetime)}."
+    if _differs(row.model, before.model):
+        return "model", f"The model changed from {before.model} to {row.model}."
+    if edited == "tools" or _differs(row.tools_digest, before.tools_digest):
+        return "tools", "The client changed its list of tools."
+    if edited == "system" or _differs(row.system_digest, before.system_digest):
+        return "system", "The client changed its system prompt."
+    if edited:
+        number = int(edited.rpartition(".")[2]) + 1
+        shortened = ", and shortened the history (a compaction or a rewind)" if row.items < before.items else ""
+        return "client_edit", f"The client edited message {number}{shortened}."
+    if "moved" in verdicts or row.regime != before.regime:
+        if any(one.resent == "originals" for one in tries):
+            return "limpet", "Limpet went back to the original results, to keep earlier reasoning valid."
+        return "limpet", "Limpet moved its clearing boundary, as the epoch policy does."
+    if row.transformations:
+        return "thinking", "The provider dropped thinking blocks."
+    if "unchecked" in verdicts:
+        return "unexplained", "The provider holds history that Limpet did not see, so it could not compare."
+    return "unexplained", "The prompt's start was unchanged. The provider may have evicted it, or an option changed."

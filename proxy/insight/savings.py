@@ -1,0 +1,158 @@
+"""What each request of a conversation would have cost without Limpet.
+
+The provider's counts are the starting point. Only the characters that Limpet took out or added are estimated, and each
+is priced as the cache would have priced it: written when it first appears, and read after that.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from statistics import median
+from typing import NamedTuple
+
+from policies.gate import CHARS_PER_TOKEN
+from proxy.insight.misses import Miss, cached_tokens, find_miss
+from proxy.insight.rates import RateFinder
+from proxy.insight.totals import Totals
+from proxy.prices import OWN_PRICES, PER_MILLION, RATE_NAMES, Cost, Rates, cost_parts
+from proxy.store.rows import JudgeRow, RequestRow
+from proxy.usage import Usage
+
+_MIN_SAMPLE_CHARS = 2_000
+_PLAUSIBLE_CHARS_PER_TOKEN = (1.5, 6.0)
+_CACHE_BLOCK_TOKENS = 256
+
+
+class Change(NamedTuple):
+    """Tokens that Limpet took out of a prompt, added to it, and would have taken out in shadow mode."""
+
+    omitted: int = 0
+    recalled: int = 0
+    shadow: int = 0
+
+
+@dataclass(slots=True)
+class Step:
+    """One request and its effect."""
+
+    row: RequestRow
+    totals: Totals
+    before: "Step | None" = field(default=None, repr=False, compare=False)
+    """The nearest ancestor that has token counts."""
+    change: Change = field(default_factory=Change)
+    miss: Miss | None = None
+
+    @property
+    def without_limpet(self) -> int | None:
+        return None if self.row.input is None else self.row.input + self.change.omitted - self.change.recalled
+
+
+def _forwarded_result_chars(row: RequestRow) -> int:
+    return row.result_chars - row.saved_chars - row.cleared_chars + row.recalled_chars
+
+
+def chars_per_token(rows: Sequence[RequestRow]) -> float:
+    """From how the provider's count grew when large results arrived, since tokenizers differ."""
+    by_id, samples = {row.id: row for row in rows}, []
+    low, high = _PLAUSIBLE_CHARS_PER_TOKEN
+    for row in rows:
+        parent = by_id.get(row.parent or "")
+        if parent and row.prefix == "stable" and row.input and parent.input and parent.output is not None:
+            chars = _forwarded_result_chars(row) - _forwarded_result_chars(parent)
+            tokens = row.input - parent.input - parent.output
+            if chars >= _MIN_SAMPLE_CHARS and low * tokens <= chars <= high * tokens:
+                samples.append(chars / tokens)
+    return median(samples) if samples else CHARS_PER_TOKEN
+
+
+def account(rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: RateFinder) -> list[Step]:
+    """`rows` are one conversation's requests, in order."""
+    ratio = chars_per_token(rows)
+    steps: dict[str, Step] = {}
+    for row in rows:
+        before, unanswered = steps.get(row.parent or ""), []
+        while before and before.row.input is None:
+            unanswered.append(before.row)
+            before = steps.get(before.row.parent or "")
+        step = steps[row.id] = Step(row, _counted(row), before)
+        if row.input is not None:
+            omitted = row.saved_chars + row.cleared_chars
+            step.change = Change(
+                round(omitted / ratio), round(row.recalled_chars / ratio), round(row.shadow_chars / ratio)
+            )
+            step.miss = find_miss(row, before.row, unanswered) if before else None
+            is_extra = bool(row.recalls or any(one.recalls for one in unanswered))
+            _add_tokens(step, row.input, is_extra)
+            if rate := find_rates(row.model, row.input):
+                _add_dollars(step, row.input, is_extra, rate)
+    for judged in rounds:
+        if judging := steps.get(judged.request):
+            judging.totals.judge_usd += judged.cost or 0.0
+            judging.totals.unpriced_rounds += judged.cost is None
+    return list(steps.values())
+
+
+def _counted(row: RequestRow) -> Totals:
+    totals = Totals(1, cuts=row.new_cuts, recalls=row.recalls, binding_errors=row.binding_errors)
+    totals.prefix_changes = int(row.prefix == "limpet_changed")
+    totals.signed_lost = int(row.transformations > 0 or row.signed_forwarded < row.signed_in)
+    if row.input is not None or (row.status is not None and row.status < 300):  # A refused request is not billed.
+        totals.unreported = int(row.input is None)
+        totals.result_chars = row.result_chars
+        totals.removed_chars = row.result_chars - _forwarded_result_chars(row)
+    return totals
+
+
+def _add_tokens(step: Step, sent: int, is_extra: bool) -> None:
+    """A request that answers a recall would not have been made at all, so it saves nothing and all of it is a cost."""
+    row, totals = step.row, step.totals
+    totals.reported, totals.input = 1, sent
+    totals.output, totals.cut_short = row.output or 0, int(row.output is None)
+    if row.cache_read is not None:
+        totals.cache_reported_input, totals.cache_read = sent, row.cache_read
+    if row.cache_write is not None:
+        totals.write_reports, totals.cache_write = 1, row.cache_write
+    if step.miss:
+        totals.misses, totals.limpet_misses = 1, int(step.miss.cause == "limpet")
+    if is_extra:
+        totals.recall_tokens = sent
+    else:
+        totals.omitted_tokens, totals.recall_tokens, totals.shadow_tokens = step.change
+
+
+def _add_dollars(step: Step, sent: int, is_extra: bool, rate: Rates) -> None:
+    row, totals = step.row, step.totals
+    spent = cost_at(rate, row.usage if row.output is not None else replace(row.usage, output=0))
+    if spent is None:
+        return
+    totals.priced, totals.spent_usd = 1, spent.total
+    if is_extra:
+        asking = step.before.row.output or 0 if step.before else 0
+        totals.recall_usd = spent.total - spent.output + asking * rate.output * PER_MILLION
+        return
+    read = rate.cache_read * PER_MILLION
+    fresh = spent.cache_write / row.cache_write if row.cache_write else rate.input * PER_MILLION
+    totals.omitted_usd, totals.recall_usd, totals.shadow_usd = (
+        min(tokens, cached) * read + (tokens - min(tokens, cached)) * fresh
+        for tokens, cached in zip(step.change, _change_in_cache(step), strict=True)
+    )
+    if step.miss and step.miss.cause == "limpet":
+        totals.rewrite_usd = step.miss.tokens * (fresh - read)
+
+
+def _change_in_cache(step: Step) -> Change:
+    """How much of a prompt's change lies in the part that would have been read from the cache without Limpet."""
+    if step.miss and step.miss.cause == "limpet":
+        return step.change  # What a move takes out is old, and would have stayed cached.
+    read, earlier = step.row.cache_read, step.before
+    while read and earlier:
+        if 0 < cached_tokens(earlier.row) <= read + _CACHE_BLOCK_TOKENS or (not step.miss and earlier is step.before):
+            return earlier.change
+        earlier = earlier.before
+    # A conversation that starts from a warm cache carries results that another one paid to write.
+    return step.change if read and not step.before else Change()
+
+
+def cost_at(rate: Rates, usage: Usage) -> Cost | None:
+    """Every rate is overridden, so which model is named does not matter, as long as it needs no look-up."""
+    model = next(iter(OWN_PRICES))
+    return cost_parts(model, usage, {model: {name: getattr(rate, name) for name in RATE_NAMES}})

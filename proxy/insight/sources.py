@@ -1,0 +1,103 @@
+"""The store and the archive, for reading. Neither is created, and either may be missing."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Self
+
+from proxy.archive import Archive, existing_archive
+from proxy.errors import LimpetError
+from proxy.settings import Settings
+from proxy.store import STORE_FILE, Store, StoreError, open_store
+from proxy.store.rows import ConversationRow
+
+_MIN_PREFIX = 4
+
+
+class NotFound(LimpetError):
+    pass
+
+
+class Sources:
+    """It has a connection of its own, so that a long read never holds up a request."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.archive_problem: str | None = None
+        """Why the archive could not be read when that was last tried."""
+        self._store: Store | None = None
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._store:
+                self._store.close()
+
+    @property
+    def store(self) -> Store | None:
+        with self._lock:
+            if self._store is None and (self.settings.store or (self.settings.state_dir / STORE_FILE).exists()):
+                self._store = open_store(self.settings)
+            return self._store
+
+    def required_store(self) -> Store:
+        if store := self.store:
+            return store
+        raise NotFound(f"nothing is recorded in {self.settings.state_dir}. If Limpet runs elsewhere, give --state-dir.")
+
+    @contextmanager
+    def archive(self) -> Iterator[Archive | None]:
+        """Figures do not need it, so a failure to open it only leaves out the text."""
+        try:
+            archive, self.archive_problem = existing_archive(self.settings), None
+        except StoreError as error:
+            archive, self.archive_problem = None, str(error)
+        try:
+            yield archive
+        finally:
+            if archive:
+                archive.close()
+
+    def conversations(self) -> list[ConversationRow]:
+        """Latest first."""
+        store = self.store
+        return store.ledger.conversations.select("ORDER BY last_seen DESC, id") if store else []
+
+    def named(self, name: str) -> list[ConversationRow]:
+        """A conversation by its id or the start of it, or those of a client's session, the main one first."""
+        rows = {row.id: row for row in self.conversations()}
+        picked = pick(name, {row.id: row.session for row in rows.values()})
+        return sorted((rows[one] for one in picked), key=lambda row: (row.session != name, -row.items))
+
+    def why_empty(self) -> str:
+        if self.conversations():
+            return "No conversation matches. `--days 0` covers all time."
+        return f"No conversations yet in {self.settings.state_dir}. Start one with `limpet claude` or `limpet codex`."
+
+
+def pick(name: str, sessions: Mapping[str, str | None]) -> list[str]:
+    """The conversations that `name` stands for. `sessions` gives the session of each one that there is."""
+    if of_session := [conversation for conversation, session in sessions.items() if is_in_session(session, name)]:
+        return of_session
+    matching = [conversation for conversation in sessions if len(name) >= _MIN_PREFIX and conversation.startswith(name)]
+    if len(matching) > 1:
+        raise LimpetError(f"{name} is the start of several ids: {', '.join(matching[:5])}.")
+    return matching
+
+
+def is_in_session(session: str | None, name: str) -> bool:
+    return bool(session) and name in (session, (session or "").partition("/")[0])
+
+
+def is_within(project: str | None, folder: str) -> bool:
+    return bool(project) and f"{project}/".startswith(folder.rstrip("/") + "/")
+
+
+def no_such(name: str, kinds: str = "conversation") -> NotFound:
+    return NotFound(f"no {kinds} has the id {name!a}. `limpet conversations` lists them.")

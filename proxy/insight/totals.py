@@ -1,0 +1,138 @@
+"""Sums over requests, and how they are reported. What is unknown is counted apart and never added as zero."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from operator import attrgetter
+from typing import Any, Self
+
+from proxy.insight.wording import count
+
+
+@dataclass(slots=True)
+class Totals:
+    requests: int = 0
+    reported: int = 0
+    """Requests with token counts from the provider. Token figures cover these alone."""
+    unreported: int = 0
+    """Requests that were answered without counts."""
+    priced: int = 0
+    """Reported requests with a known price. Dollar figures cover these alone."""
+    cut_short: int = 0
+    """Replies that ended before their output was counted."""
+
+    input: int = 0
+    cache_reported_input: int = 0
+    cache_read: int = 0
+    write_reports: int = 0
+    cache_write: int = 0
+    output: int = 0
+    result_chars: int = 0
+    removed_chars: int = 0
+    cuts: int = 0
+    recalls: int = 0
+    misses: int = 0
+    limpet_misses: int = 0
+    signed_lost: int = 0
+    binding_errors: int = 0
+    prefix_changes: int = 0
+
+    omitted_tokens: int = 0
+    recall_tokens: int = 0
+    shadow_tokens: int = 0
+
+    spent_usd: float = 0.0
+    omitted_usd: float = 0.0
+    recall_usd: float = 0.0
+    rewrite_usd: float = 0.0
+    shadow_usd: float = 0.0
+    judge_usd: float = 0.0
+    unpriced_rounds: int = 0
+
+    @classmethod
+    def of(cls, parts: Iterable["Totals"]) -> Self:
+        return cls(*map(sum, zip(*map(_values, parts), strict=True)))
+
+    @property
+    def net_tokens(self) -> int:
+        return self.omitted_tokens - self.recall_tokens
+
+    @property
+    def net_usd(self) -> float:
+        return self.omitted_usd - self.recall_usd - self.rewrite_usd - self.judge_usd
+
+    def report(self) -> dict[str, Any]:
+        """For people and for JSON. None means unknown."""
+        return {
+            "requests": self.requests,
+            "measured": self._measured(),
+            "tokens": self._tokens() if self.reported else None,
+            "usd": self._dollars() if self.priced else None,
+            "caveats": self._caveats(),
+            "warnings": self._warnings(),
+        }
+
+    def _measured(self) -> dict[str, Any]:
+        return {
+            "input": self.input if self.reported else None,
+            "cache_read": self.cache_read if self.cache_reported_input else None,
+            "cache_read_share": _share(self.cache_read, self.cache_reported_input),
+            "cache_write": self.cache_write if self.write_reports else None,
+            "output": self.output if self.reported > self.cut_short else None,
+            "tool_output_left_out_share": _share(self.removed_chars, self.result_chars),
+            "cuts": self.cuts,
+            "recalls": self.recalls,
+            "cache_misses": self.misses if self.cache_reported_input else None,
+            "cache_misses_by_limpet": self.limpet_misses if self.cache_reported_input else None,
+        }
+
+    def _tokens(self) -> dict[str, Any]:
+        without = self.input + self.net_tokens
+        return {
+            "omitted": self.omitted_tokens,
+            "recalls": self.recall_tokens,
+            "net": self.net_tokens,
+            "net_share": _share(self.net_tokens, without),
+            "without_limpet": without,
+            "shadow": self.shadow_tokens,
+            "shadow_share": _share(self.shadow_tokens, without),
+        }
+
+    def _dollars(self) -> dict[str, Any]:
+        is_complete = self.priced == self.reported and not self.unreported and not self.unpriced_rounds
+        amounts = {
+            "spent": self.spent_usd,
+            "omitted": self.omitted_usd,
+            "recalls": self.recall_usd,
+            "cache_rewrites": self.rewrite_usd,
+            "judge": None if self.unpriced_rounds else self.judge_usd,
+            "net": self.net_usd if is_complete else None,
+            "known_net": self.net_usd,
+            "known_net_share": _share(self.net_usd, self.spent_usd + self.judge_usd + self.net_usd),
+            "shadow": self.shadow_usd,
+        }
+        return {name: amount and round(amount, 6) for name, amount in amounts.items()}
+
+    def _caveats(self) -> list[str]:
+        unpriced = self.reported - self.priced
+        notes = [
+            (self.unreported, "request", "came back without token counts: left out of tokens and dollars."),
+            (unpriced, "request", "had no known price or cache counts: left out of dollars. See the prices setting."),
+            (self.unpriced_rounds, "judge round", "had an unknown cost, so the true net is lower than the known part."),
+            (self.cut_short, "answer", "ended before the output was counted, so somewhat more was spent."),
+        ]
+        return [f"{count(number, noun)} {rest}" for number, noun, rest in notes if number]
+
+    def _warnings(self) -> list[str]:
+        notes = [
+            (self.prefix_changes, "Limpet changed history that it had forwarded, in {}. Please report this."),
+            (self.binding_errors, "The provider refused earlier reasoning as bound to another history, in {}."),
+            (self.signed_lost, "Signed blocks were dropped or flagged in {}."),
+        ]
+        return [text.format(count(number, "request")) for number, text in notes if number]
+
+
+_values = attrgetter(*(field.name for field in fields(Totals)))
+
+
+def _share(part: float, whole: float) -> float | None:
+    return round(part / whole, 6) if whole > 0 else None
