@@ -53,9 +53,10 @@ class SnapshotPipeline(BenchPipeline):
             verdicts = await judging.round(Batch(context, judged, exchange.row.context_tokens), exchange.row)
             for (index, span), score in verdicts.scores.items():
                 scores[judged[index].draft.key][span] = score
+        tolerance = judging.tolerance if judging else None
         exchange.decisions = {key: Decision(key) for key in exchange.undecided}
         for survey in surveys:
-            draft = self._planner.finish(context, survey, scores[survey.draft.key], judging and judging.tolerance)
+            draft = self._planner.finish(context, survey, scores[survey.draft.key], tolerance)
             marker_id = marker_ids(draft.key)[2]  # No store lengthens an id that is taken, so it starts long.
             self._ever_omitted[marker_id].update(draft.omitted())
             exchange.decisions[draft.key] = replace(draft.freeze(marker_id), policy="snapshot")

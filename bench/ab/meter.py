@@ -7,11 +7,14 @@ from bench.ab.result import Activity, RequestSample, total
 from bench.runs import Budget, Reservation
 from policies.conversation import Call
 from policies.decision import RECALL
+from policies.keys import digest
 from proxy import clearing
 from proxy.dialects.base import objects, string
 from proxy.errors import LimpetError, Refusal
 from proxy.exchange import Exchange
+from proxy.jsonspans import read_value
 from proxy.prices import Cost, PriceOverrides, cost_parts
+from proxy.reader import Request
 from proxy.store.rows import JudgeRow
 from proxy.usage import Usage
 
@@ -132,7 +135,7 @@ class Meter:
 
     def _count_edits(self, exchange: Exchange) -> None:
         activity, applied, recalled = self.activity, exchange.applied(), False
-        self.catalogues.add(exchange.row.tools_digest)
+        self.catalogues.update(_catalogue(exchange.request))
         for key in (slot.key for item in exchange.request.items for slot in item.slots if slot.key in applied):
             spans = [(key, edit.first, edit.last) for edit in applied[key].omissions]
             self._spans.update(spans)
@@ -157,6 +160,18 @@ class Meter:
 
 def _whole(count: float | None) -> int | None:
     return None if count is None else int(count)
+
+
+def _catalogue(request: Request) -> list[str]:
+    """The tools on offer, if the body states them: deferred ones too, and those that Codex lists as an item."""
+    texts = [
+        request.raw[start:end]
+        for start, end in request.spans
+        if '"additional_tools"' in request.raw[start : start + 100]
+    ]
+    if "tools" in request.starts:
+        texts.append(request.raw[request.starts["tools"] : read_value(request.raw, request.starts["tools"])[1]])
+    return [digest(*texts)] if texts else []
 
 
 def _passes(exchange: Exchange) -> list[Usage]:

@@ -122,7 +122,10 @@ def make_plan(
             "caches": _chosen("--cache", caches, get_args(Cache)) or ["warm"],
             "arms": _arm_labels(arms, _chosen("--judge", judges, get_args(JudgeName)), live, driver, models),
             "tuning": settings.model_dump(mode="json", include=_TUNING),
-            "trials": 1, "seed": 0, "thresholds": Thresholds(), **fields,
+            "trials": 1,
+            "seed": 0,
+            "thresholds": Thresholds(),
+            **fields,
         }
     )
     if not plan.schedule():

@@ -84,4 +84,4 @@ class TrialResult(BaseModel):
     @property
     def cost(self) -> float | None:
         """The model's and the judge's."""
-        return total([*(request.cost and request.cost.total for request in self.requests), self.activity.judge_cost])
+        return total([*(one.cost.total if one.cost else None for one in self.requests), self.activity.judge_cost])

@@ -73,7 +73,8 @@ class _Attempt:
     def __init__(self, plan: Plan, trial: Trial, folder: Path, workspace: Path, live: Live | None) -> None:
         self.id = os.urandom(8).hex()
         self.seconds = 0.0
-        self.meter = Meter(plan.models[trial.provider], plan.tuning["prices"], live and live.budget, trial.id)
+        self._budget = live.budget if live else None
+        self.meter = Meter(plan.models[trial.provider], plan.tuning["prices"], self._budget, trial.id)
         self._plan, self._trial, self._folder, self._workspace, self._live = plan, trial, folder, workspace, live
         self._task, self._asks = plan.task(trial), asks_of(plan, trial)
         self._simulator: Simulator | None = None
@@ -145,7 +146,7 @@ class _Attempt:
         live, simulator = self._live, self._simulator
         upstream = live.endpoint.origin if live else simulator.url if simulator else ""
         settings = proxy_settings(self._plan, self._trial, self._folder, upstream, is_simulated=live is None)
-        make = pipeline_maker(self._trial, self._asks, self.meter, live and live.budget, self._now)
+        make = pipeline_maker(self._trial, self._asks, self.meter, self._budget, self._now)
         return stack.enter_context(running_proxy(settings, make))
 
     def _now(self) -> float:

@@ -25,7 +25,7 @@ from proxy.prices import PriceOverrides
 from proxy.private import private_folder, write_private
 
 Record = TypeVar("Record", bound=BaseModel)
-MANIFEST, RESULT, END = "manifest.json", "result.json", "end.json"
+MANIFEST, RESULT, BUDGET, END = "manifest.json", "result.json", "budget.jsonl", "end.json"
 
 
 class End(BaseModel):
@@ -81,7 +81,11 @@ class Run:
         return sorted(earlier + [path.name for path in self.folder.glob("trials/*") if not self.is_done(path.name)])
 
     def budget(self, limit_usd: float, prices: PriceOverrides | None = None) -> Budget:
-        return Budget(self.folder / "budget.jsonl", limit_usd, prices)
+        return Budget(self.folder / BUDGET, limit_usd, prices)
+
+    def spent_usd(self) -> float | None:
+        """None for a run with no budget."""
+        return self.budget(0).spent_usd if (self.folder / BUDGET).exists() else None
 
     def finish(self) -> None:
         """Call once every planned trial is done."""

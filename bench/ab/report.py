@@ -1,0 +1,111 @@
+"""The report of an A/B run, worked out from its files alone."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+
+from pydantic import ValidationError
+
+from bench.ab import charts, tables
+from bench.ab.arms import PROBE, SNAPSHOT, arm_of
+from bench.ab.comparison import Comparison, comparisons
+from bench.ab.plan import Plan
+from bench.ab.probe import claims
+from bench.ab.result import TrialResult
+from bench.report import Chart, Report, Section, Table, dollars
+from bench.runs import Run
+from proxy.errors import LimpetError
+
+_DRIVERS = {"builtin": "the built-in agent", "claude": "Claude Code", "codex": "Codex"}
+_READING = (
+    "Each arm is paired with the baseline on the same task. Intervals are 95% bootstraps over those pairs, so they "
+    "reflect the mix of workloads as well as chance. Failed trials count towards cost; invalid ones are left out.",
+    "Tokens are as the provider reported them, and cost is at list prices, the judge included. If any usage or price "
+    "is missing, the combined cost is unknown.",
+)
+_SIMULATED = (
+    "The simulator takes four characters for a token and answers at once, so wall time leaves out the model. The "
+    "scripted model always notices that evidence is missing, which a real one may not. A remote judge is stood in for "
+    "by a word-overlap scorer, so its arm tests the plumbing and not the judge."
+)
+
+
+def read_plan(run: Run) -> Plan:
+    if run.manifest.kind != "ab":
+        raise LimpetError(f"{run.folder} holds a run of `bench {run.manifest.kind}`, not of `bench ab`.")
+    try:
+        return Plan.model_validate(run.manifest.settings | {"seed": run.manifest.seed})
+    except ValidationError as error:
+        raise LimpetError(f"the manifest in {run.folder} is damaged, or from another release.") from error
+
+
+def run_flaws(run: Run, plan: Plan, results: Sequence[TrialResult]) -> list[str]:
+    """An unfavourable trial that was removed shows here."""
+    planned, found = [trial.id for trial in plan.schedule()], [result.id for result in results]
+    lacking = [] if found == planned else [f"It has results for {len(found)} trials, of {len(planned)} planned."]
+    return run.flaws() + lacking
+
+
+def build_report(run: Run) -> Report:
+    plan, results = read_plan(run), run.results(TrialResult)
+    groups = comparisons(plan, results)
+    probed = claims(probes) if (probes := [trial for trial in results if trial.arm == PROBE]) else []
+    spent = run.spent_usd()
+    return Report(
+        title=f"Limpet A/B: {len(results)} trials with {_DRIVERS[plan.driver]}",
+        manifest=run.manifest,
+        headline=[*map(tables.headline, groups), *([tables.probe(probed)] if probed else [])],
+        sections=[
+            *(Section(group.name, list(_blocks(group))) for group in groups),
+            Section("Trials", list(_trial_notes(run, results, spent))),
+            Section(
+                "How to read it",
+                [*_READING, *[_SIMULATED] * (run.manifest.evidence == "simulated"), _arms(plan)],
+            ),
+        ],
+        data={
+            "comparisons": [group.as_json() for group in groups],
+            "clearing_probe": [asdict(claim) | {"verdict": claim.verdict} for claim in probed],
+            "interrupted": run.interrupted(),
+            "spent_usd": spent,
+            "trials": [trial.model_dump(mode="json") | {"cost": trial.cost} for trial in results],
+        },
+        problems=[
+            *run_flaws(run, plan, results),
+            *_problems(results),
+            *(f"The provider contradicted: {claim.text}." for claim in probed if claim.verdict == "contradicted"),
+        ],
+    )
+
+
+def _blocks(group: Comparison) -> Iterator[str | Table | Chart]:
+    yield tables.by_workload(group)
+    yield from charts.differences(group)
+    yield from charts.contexts(group)
+    yield charts.cost_split(group)
+    yield tables.outcomes(group)
+    yield from tables.means(group)
+    yield tables.audits(group)
+    if (against_native := tables.epoch_against_native(group)).rows:
+        yield against_native
+
+
+def _trial_notes(run: Run, results: Sequence[TrialResult], spent: float | None) -> Iterator[str | Table]:
+    troubles = tables.troubles(results)
+    yield troubles if troubles.rows else "No trial failed, was invalid, or was flagged by the audit."
+    if interrupted := run.interrupted():
+        yield f"Attempts that were interrupted, and are in no figure above: {', '.join(interrupted)}."
+    if spent is not None:
+        yield f"The budget has been charged {dollars(spent)}, for invalid and interrupted attempts too."
+
+
+def _problems(results: Sequence[TrialResult]) -> Iterator[str]:
+    """Changing what it forwarded is the snapshot arm's purpose, so only there is a violation no problem."""
+    flagged = [one for one in results if one.audit.first_finding and arm_of(one.arm).name != SNAPSHOT]
+    if flagged:
+        yield f"{len(flagged)} trial(s) did not pass the audit. First {flagged[0].id}: {flagged[0].audit.first_finding}"
+    if results and all(one.status == "invalid" for one in results):
+        yield f"Every trial is invalid. First {results[0].id}: {results[0].reason}"
+
+
+def _arms(plan: Plan) -> Table:
+    return Table(("Arm", "What it does"), [(label, arm_of(label).about) for label in plan.arms], text_columns=2)

@@ -1,0 +1,167 @@
+"""Adds trials up, and compares arms pair by pair. Shared by the report and the gate."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import TypeVar
+
+from bench.ab.result import RequestSample, TrialResult, total
+from bench.stats import Interval, bootstrap, mean_interval, percentile, proportion_interval, ratio_interval
+from proxy.prices import Cost
+
+Key = TypeVar("Key", bound=Hashable)
+Measure = Callable[[TrialResult], float | None]
+
+
+def _summed(value: Callable[[RequestSample], float | None]) -> Measure:
+    return lambda trial: total(map(value, trial.requests))
+
+
+def _activity(name: str) -> Measure:
+    return lambda trial: getattr(trial.activity, name)
+
+
+def _cost_of(part: str) -> Measure:
+    return _summed(lambda request: getattr(request.cost, part) if request.cost else None)
+
+
+def peak_input(trial: TrialResult) -> int | None:
+    sizes = [request.context for request in trial.requests]
+    return None if None in sizes else max(filter(None, sizes), default=0)
+
+
+COST_PARTS = [part.name for part in fields(Cost)]
+MEASURES: dict[str, Measure] = {
+    "requests": lambda trial: len(trial.requests),
+    **{name: _activity(name) for name in ("tool_calls", "repeated_calls")},
+    "sent_bytes": _summed(lambda request: request.sent_bytes),
+    "input_tokens": _summed(lambda request: request.usage.input),
+    "peak_input_tokens": peak_input,
+    "cache_read_tokens": _summed(lambda request: request.usage.cache_read),
+    "cache_write_tokens": _summed(lambda request: request.usage.cache_write),
+    "output_tokens": _summed(lambda request: request.usage.output),
+    **{name: _activity(name) for name in ("recalls", "recalled_bytes", "recall_seconds")},
+    **{name: _activity(name) for name in ("omitted_spans", "omitted_occurrences")},
+    **{name: _activity(name) for name in ("judge_rounds", "judge_calls", "judge_failures", "judge_cost")},
+    "requests_cleared": _summed(lambda request: request.cleared > 0),
+    "compactions": _summed(lambda request: request.compacted),
+    "requests_losing_reasoning": _summed(lambda request: request.lost_reasoning),
+    "seconds": lambda trial: trial.seconds,
+    **{f"{part}_cost": _cost_of(part) for part in COST_PARTS},
+    "cost": lambda trial: trial.cost,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    passed: int
+    failed: int
+    invalid: int
+    success: Interval | None
+    means: dict[str, float | None]
+    """Each of `MEASURES`, for a completed trial: one that passed or failed."""
+    cost_per_success: float | None
+    p50_seconds: float | None
+    p90_seconds: float | None
+    violations: int
+    """This and the rest count invalid trials too."""
+    unaudited: int
+    vacuous: int
+    moves: int
+    client_edits: int
+
+    @property
+    def completed(self) -> int:
+        return self.passed + self.failed
+
+
+@dataclass(frozen=True, slots=True)
+class Paired:
+    """An arm against another on the same tasks. Success is a difference; the rest are shares of the other's figure."""
+
+    pairs: int
+    success: Interval | None
+    cost_per_success: Interval | None
+    cache_write_tokens: Interval | None
+    peak_input_tokens: Interval | None
+    seconds: Interval | None
+
+
+def grouped(trials: Iterable[TrialResult], key: Callable[[TrialResult], Key]) -> dict[Key, list[TrialResult]]:
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[key(trial)].append(trial)
+    return dict(groups)
+
+
+def completed(trials: Iterable[TrialResult]) -> list[TrialResult]:
+    return [trial for trial in trials if trial.status != "invalid"]
+
+
+def summarize(trials: Sequence[TrialResult]) -> Summary:
+    done = completed(trials)
+    passed = sum(trial.status == "passed" for trial in done)
+    means = {name: _share(total(map(measure, done)), len(done)) for name, measure in MEASURES.items()}
+    if _has_unknown_cost(trials):  # Even an invalid trial's: what is missing could be anything.
+        means["cost"] = None
+    return Summary(
+        passed=passed,
+        failed=len(done) - passed,
+        invalid=len(trials) - len(done),
+        success=proportion_interval(passed, len(done)),
+        means=means,
+        cost_per_success=_share(means["cost"] and means["cost"] * len(done), passed),
+        p50_seconds=percentile((trial.seconds for trial in done), 50),
+        p90_seconds=percentile((trial.seconds for trial in done), 90),
+        violations=sum(trial.audit.violations for trial in trials),
+        unaudited=sum(trial.audit.verdict == "incomplete" for trial in trials),
+        vacuous=sum(trial.audit.verdict == "vacuous" for trial in trials),
+        moves=sum(trial.audit.moves for trial in trials),
+        client_edits=sum(trial.audit.client_edits for trial in trials),
+    )
+
+
+def compare(trials: Sequence[TrialResult], others: Sequence[TrialResult]) -> Paired:
+    """Both come from one run, provider and cache. A pair with an invalid half is left out."""
+    by_task = {(trial.workload, trial.repeat): trial for trial in completed(others)}
+    pairs = [(one, other) for one in completed(trials) if (other := by_task.get((one.workload, one.repeat)))]
+    passes = [(one.status == "passed", other.status == "passed") for one, other in pairs]
+    costs = [] if _has_unknown_cost([*trials, *others]) else _figures(pairs, "cost")
+
+    def change(name: str) -> Interval | None:
+        return _less_one(ratio_interval(_figures(pairs, name)))
+
+    return Paired(
+        pairs=len(pairs),
+        success=mean_interval([ours - theirs for ours, theirs in passes]),
+        cost_per_success=_less_one(bootstrap([(*a, *b) for a, b in zip(costs, passes, strict=False)], _cost_ratio)),
+        cache_write_tokens=change("cache_write_tokens"),
+        peak_input_tokens=change("peak_input_tokens"),
+        seconds=change("seconds"),
+    )
+
+
+def _has_unknown_cost(trials: Iterable[TrialResult]) -> bool:
+    return any(trial.cost is None for trial in trials)
+
+
+def _figures(pairs: Sequence[tuple[TrialResult, TrialResult]], name: str) -> list[tuple[float, float]]:
+    """None at all if one is unknown."""
+    both = [(MEASURES[name](one), MEASURES[name](other)) for one, other in pairs]
+    known = [(ours, theirs) for ours, theirs in both if ours is not None and theirs is not None]
+    return known if len(known) == len(both) else []
+
+
+def _cost_ratio(rows: Sequence[tuple[float, ...]]) -> float | None:
+    cost, other_cost, passed, other_passed = map(sum, zip(*rows, strict=True))
+    return (cost / passed) / (other_cost / other_passed) if passed and other_passed and other_cost else None
+
+
+def _share(amount: float | None, count: int) -> float | None:
+    return None if amount is None or not count else amount / count
+
+
+def _less_one(ratio: Interval | None) -> Interval | None:
+    if ratio is None or ratio.low is None or ratio.high is None:
+        return ratio and Interval(ratio.value - 1)
+    return Interval(ratio.value - 1, ratio.low - 1, ratio.high - 1)
