@@ -14,7 +14,7 @@ INSTRUCTION_FILES = (
     *(f".claude/{folder}/*" for folder in ("agents", "commands", "plans", "plugins", "rules", "skills")),
     *(".codex/prompts/*", ".codex/plugins/*", ".codex/skills/*", ".agents/*", "skills/*.md"),
 )
-_INSTRUCTION_HINT = re.compile(r"\.md$|rules|\.claude/|\.codex/|\.agents/")
+_INSTRUCTION_HINT = re.compile(r"\.md$|rules|\.(?:claude|codex|agents)[/\\]")
 _MEMORY_TOOLS = "mcp__limpet__*"
 
 _LISTING = re.compile(

@@ -56,4 +56,10 @@ def _split(view: View, action: Action, start: int, stop: int) -> Iterator[Span]:
 def find_spans(view: View, action: Action, taken: set[int]) -> list[Span]:
     """Spans that cover every line which is neither fixed nor `taken`."""
     free = view.runs(index for index in range(len(view)) if index not in taken)
-    return [span for start, stop in free for span in _split(view, action, start, stop)]
+    return [span for start, stop in free for span in _split(view, action, _with_first_line(view, start), stop)]
+
+
+def _with_first_line(view: View, start: int) -> int:
+    """An indented first line is fixed, but a judge should see it with what it introduces."""
+    follows_first = start == 1 and 0 in view.fixed and 0 in view.content and view.block_of(0).stop > 1
+    return 0 if follows_first and len(view.texts[0]) < MAX_CHARS else start
