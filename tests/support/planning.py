@@ -1,0 +1,165 @@
+"""Takes invented tool results through the real planner, and words them as each client does."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from judge.protocol import Batch
+from policies.actions import describe
+from policies.context import Context
+from policies.conversation import Call, Result, Text
+from policies.cuts import Tolerance
+from policies.decision import Decision, render
+from policies.keys import digest
+from policies.markers import marker_ids
+from policies.planner import Circumstances, Planner, Rules
+from policies.view import View
+
+RECALL = re.compile(r"limpet:recall (\w+) (\d+)-(\d+)")
+
+
+def call(tool, given, call_id="call"):
+    return Call(call_id, tool, given) if isinstance(given, str) else Call(call_id, tool, json.dumps(given), given)
+
+
+def view_of(tool, given, *parts):
+    return View(Result("call", parts), describe(call(tool, given)))
+
+
+def source(count=8, name="step"):
+    """A module of `count` functions, twelve lines each, with no line twice."""
+    lines = []
+    for number in range(count):
+        lines.append(f"def {name}_{number}(order):")
+        lines += [f"    total = order.amount * {number} + {name}_rate({part})" for part in range(10)]
+        lines.append("")
+    return lines[:-1]
+
+
+def numbered(lines, first=1, form="{}\t{}"):
+    return "\n".join(form.format(number, line) for number, line in enumerate(lines, first))
+
+
+def script(command):
+    return f"text(await tools.exec_command({{cmd: {json.dumps(command)}}}))"
+
+
+def code_mode(text, exit_code=0):
+    """The parts of a Codex code-mode result that printed the whole answer of `exec_command`."""
+    answer = {"chunk_id": "a1", "wall_time_seconds": 0.1, "exit_code": exit_code, "output": text}
+    return "Script completed\nWall time 0.1 seconds\nOutput:\n", json.dumps(answer, separators=(",", ":"))
+
+
+def codex_plain(text, exit_code=0):
+    return f"Chunk ID: a1\nWall time: 0.1 seconds\nProcess exited with code {exit_code}\nOutput:\n{text}"
+
+
+class KeywordJudge:
+    """Finds a span needed only if it holds one of `words`."""
+
+    def __init__(self, *words):
+        self.words = words
+        self.tolerance = Tolerance(0.1, 1_000)
+
+    def __call__(self, batch):
+        return {
+            (index, place): float(any(word in survey.span_text(span) for word in self.words))
+            for index, survey in enumerate(batch.surveys)
+            for place, span in enumerate(survey.spans)
+        }
+
+
+@dataclass
+class Forwarded:
+    original: tuple[str, ...]
+    parts: tuple[str, ...]
+    decision: Decision
+
+    @property
+    def text(self):
+        return "\n".join(self.parts)
+
+    @property
+    def is_whole(self):
+        return self.parts == self.original
+
+    @property
+    def reasons(self):
+        return {edit.reason for edit in self.decision.edits}
+
+    @property
+    def gaps(self):
+        return [(edit.first, edit.last) for edit in self.decision.omissions]
+
+
+class Session:
+    """One conversation. Without a `judge` it is below the gate."""
+
+    def __init__(self, judge=None, *, task="Look around.", has_shell=True, **rules):
+        self.judge, self.has_shell = judge, has_shell
+        self.planner, self.context = Planner(Rules(**rules)), Context()
+        self.omitted, self.history = {}, []
+        self.say("human", task)
+
+    def say(self, role, text):
+        self.history.append(Text(role, text))
+        self.context.add_text(Text(role, text))
+
+    def bash(self, command, output, **more):
+        return self.run("Bash", {"command": command}, output, **more)
+
+    def read(self, path, lines, **given):
+        return self.run("Read", {"file_path": path, **given}, numbered(lines, given.get("offset", 1)))
+
+    def recall(self, words):
+        return self.bash(f"echo limpet:recall {words}", f"limpet:recall {words}")
+
+    def run(self, tool, given, *parts, flagged=False):
+        return self.parallel([(tool, given, parts)], flagged)[0]
+
+    def survey(self, steps, flagged=False):
+        """Make the calls and apply the rules to their results."""
+        calls = [call(tool, given, f"c{len(self.history)}-{at}") for at, (tool, given, _) in enumerate(steps)]
+        for one in calls:
+            self.context.add_call(one)
+        self.history += calls
+        results = [Result(one.id, tuple(step[2]), flagged) for one, step in zip(calls, steps, strict=True)]
+        given = Circumstances(self._look_up, self.judge is not None, self.has_shell)
+        return [
+            self.planner.survey(self.context, digest(result.call_id), result, self.context.action_of(result), given)
+            for result in results
+        ]
+
+    def parallel(self, steps, flagged=False):
+        surveys = self.survey(steps, flagged)
+        scores = self.judge(Batch(self.context, surveys, 60_000)) if self.judge else {}
+        forwarded = []
+        for index, survey in enumerate(surveys):
+            own = {place: score for (at, place), score in scores.items() if at == index}
+            draft = self.planner.finish(self.context, survey, own, self.judge and self.judge.tolerance)
+            decision = draft.freeze(marker_ids(draft.key)[0] if draft.needs_id else None)
+            self.omitted[decision.marker_id] = draft.omitted()
+            self.context.add_decision(survey.action, survey.view, decision)
+            self.history.append((survey.result, decision))
+            forwarded.append(Forwarded(survey.result.parts, render(decision.edits, survey.result.parts), decision))
+        return forwarded
+
+    def restart(self):
+        """Rebuild the context from the history and its frozen decisions, as a new process does."""
+        self.context = Context()
+        for event in self.history:
+            if isinstance(event, tuple):
+                self.context.add_result(*event)
+            else:
+                (self.context.add_text if isinstance(event, Text) else self.context.add_call)(event)
+
+    def restored(self, text):
+        """`text` with each marker line replaced by what its recall command returns."""
+        lines = []
+        for line in text.split("\n"):
+            found = RECALL.search(line) if line.startswith("[limpet: ") else None
+            lines.append(self.recall(f"{found[1]} {found[2]}-{found[3]}").text if found else line)
+        return "\n".join(lines)
+
+    def _look_up(self, marker_id):
+        return self.omitted.get(marker_id) if marker_id in self.context.marker_ids else None
