@@ -18,6 +18,7 @@ from policies.vocabulary import Vocabulary
 _TEXT_CHARS = 8_000
 _RESULTS_BETWEEN_REPEATS = 6
 _RUNNING = re.compile(r'running with (session|cell) ID (\d{1,12})|"(session)_id": ?(\d{1,12})')
+_REMINDER = re.compile(r"<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 _CLIENT_TEXT = (
     *("<system-reminder>", "<environment_context>", "<user_instructions>", "# AGENTS.md instructions"),
     *("<task-notification>", "<subagent_notification>", "<local-command-", "Base directory for this skill:", "<skill>"),
@@ -56,8 +57,10 @@ def clip(text: str, limit: int) -> str:
 def human_words(event: Text) -> str:
     """What the human typed, without what the client wraps around it."""
     text = event.text[: end_before_reminders(event.text)].strip()
-    while text.startswith("<system-reminder>") and "</system-reminder>" in text[:200_000]:
-        text = text.partition("</system-reminder>")[2].lstrip()
+    start = 0
+    while reminder := _REMINDER.match(text, start):
+        start = reminder.end()
+    text = text[start:]
     return "" if event.role != "human" or text.startswith(_CLIENT_TEXT) else text
 
 

@@ -179,7 +179,7 @@ class View:
         numbers = [int(match[1]) for match in matches[start:stop] if match]
         counts_up = sum(b == a + 1 for a, b in pairwise(numbers))
         # Bare numbers are data. A shell read of a table is told from `nl` by its count alone.
-        if counts_up >= max(3, len(numbers) * 0.8) and any(m and m.end() < len(m.string) for m in matches):
+        if counts_up >= max(3, (len(numbers) - 1) * 0.8) and any(m and m.end() < len(m.string) for m in matches):
             self.bodies = [
                 match.string[match.end() :] if match else t for match, t in zip(matches, self.texts, strict=True)
             ]
