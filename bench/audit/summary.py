@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bench.audit.report import Audit, Finding, RecordingAudit
+from proxy.terminal import one_line
 
 _SHOWN = 5
 _VERDICTS = {
@@ -11,11 +12,6 @@ _VERDICTS = {
     "incomplete": "no check failed on what could be read, but the directory is partial or damaged.",
     "fail": "a promise was broken.",
 }
-
-
-def printable(text: object) -> str:
-    """Paths and messages come from the recording, and must not drive the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def summary(report: Audit, *, each_request: bool) -> Iterator[str]:
@@ -44,17 +40,17 @@ def summary(report: Audit, *, each_request: bool) -> Iterator[str]:
 def _findings(heading: str, findings: list[Finding]) -> Iterator[str]:
     if findings:
         yield f"\n{heading}: {len(findings)}"
-        yield from (f"  {printable(finding)}" for finding in findings[:_SHOWN])
+        yield from (f"  {one_line(finding)}" for finding in findings[:_SHOWN])
     if len(findings) > _SHOWN:
         yield "  --json lists the rest."
 
 
 def _table(recording: RecordingAudit) -> Iterator[str]:
     if recording.name != ".":
-        yield f"{printable(recording.name)}: {recording.verdict}"
+        yield f"{one_line(recording.name)}: {recording.verdict}"
     yield "Request  Kind      Status  Signed in  Signed out  New gaps  Replayed  Prefix"
     for one in recording.requests:
         counts = f"{one.signed_received:>9}  {one.signed_forwarded:>10}  {one.omissions:>8}  {one.replayed:>8}"
-        prefix = f"{one.prefix} at {printable(one.client_edit)}" if one.prefix == "client_edit" else one.prefix
+        prefix = f"{one.prefix} at {one_line(one.client_edit)}" if one.prefix == "client_edit" else one.prefix
         yield f"{one.number:>7}  {one.kind:<8}  {one.status or '-':>6}  {counts}  {prefix}"
     yield ""

@@ -8,6 +8,7 @@ import typer
 
 from limpet.options import AsJson
 from proxy.errors import CheckFailed
+from proxy.terminal import one_line
 
 
 def command(
@@ -24,7 +25,7 @@ def command(
     from rich.console import Console
 
     from bench.audit import audit
-    from bench.audit.summary import printable, summary
+    from bench.audit.summary import summary
 
     numbers = count(1)
     with Console(stderr=True).status("Auditing", refresh_per_second=2) as status:
@@ -36,4 +37,4 @@ def command(
     print(json.dumps(report.as_json(), indent=2) if as_json else "\n".join(summary(report, each_request=requests)))
     if not report.is_ok:
         what = "failed" if report.violations else "is incomplete"
-        raise CheckFailed(f"the audit {what}, first at {printable([*report.violations, *report.gaps][0])}")
+        raise CheckFailed(f"the audit {what}, first at {one_line([*report.violations, *report.gaps][0])}")

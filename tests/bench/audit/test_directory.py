@@ -100,7 +100,7 @@ def test_the_command_names_the_first_offence_and_exits_1(recorded):
 
 
 def test_it_shares_no_code_with_what_it_checks():
-    listing = "import sys, bench.audit.summary; print(*sys.modules)"
+    listing = "import sys, bench.audit; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", listing], capture_output=True, text=True, check=True).stdout.split()
     ours = {name for name in loaded if name.startswith(("proxy.", "policies", "judge", "bench.simulator"))}
     assert ours == {"proxy.errors"}
