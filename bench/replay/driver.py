@@ -1,10 +1,12 @@
 """Sends one recording through the real pipeline, standing in for both the transport and the provider."""
 
+import asyncio
 import logging
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from bench.replay.arms import Arm
 from bench.replay.meter import Meter
@@ -22,8 +24,21 @@ from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.store.rows import JudgeRow
 
+Result = TypeVar("Result")
 LOCAL_DEADLINE_SECONDS = 600.0
 """A busy machine must not change the figures."""
+
+
+class _Inline(ThreadPoolExecutor):
+    """Runs the pipeline's blocking steps on the spot. One request is under way at a time, so threads only add waits."""
+
+    def submit(self, fn: Callable[..., Result], /, *args: object, **kwargs: object) -> Future[Result]:
+        future: Future[Result] = Future()
+        try:
+            future.set_result(fn(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
 
 
 class _Witness(logging.Handler):
@@ -32,7 +47,6 @@ class _Witness(logging.Handler):
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(logging.ERROR)
         self._outcome = outcome
-        self._judged = threading.Lock()
 
     def emit(self, record: logging.LogRecord) -> None:
         cause = f" ({record.exc_info[0].__name__})" if record.exc_info and record.exc_info[0] else ""
@@ -45,12 +59,11 @@ class _Witness(logging.Handler):
         self._outcome.traffic.halts += bool(exchange.row.notice)
 
     def judged(self, row: JudgeRow) -> None:
-        with self._judged:
-            traffic = self._outcome.traffic
-            traffic.judge_calls += row.calls
-            traffic.judge_failures += bool(row.failure)
-            traffic.judge_unpriced += row.cost is None
-            traffic.dollars_judge += row.cost or 0
+        traffic = self._outcome.traffic
+        traffic.judge_calls += row.calls
+        traffic.judge_failures += bool(row.failure)
+        traffic.judge_unpriced += row.cost is None
+        traffic.dollars_judge += row.cost or 0
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -67,6 +80,7 @@ async def drive(recording: Recording, arm: Arm, meter: Meter, state_dir: Path) -
         for number, body in enumerate(request_bodies(truncated(recording))):
             meter.observe(number, body)
         return
+    asyncio.get_running_loop().set_default_executor(_Inline())
     settings, witness = _isolated(arm.settings, state_dir), _Witness(meter.outcome)
     judge = arm.judge_for(recording) if arm.judge_for else judge_for(settings)
     now = next((request.at for request in recording.requests if request.at), 0.0)
