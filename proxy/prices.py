@@ -62,7 +62,12 @@ def cost_parts(model: str | None, usage: Usage | None, overrides: PriceOverrides
     if usage is None or usage.input is None:
         return None
     rate = rates(model, overrides, input_tokens=usage.input)
-    if rate is None or _lacks_a_priced_count(usage, rate):
+    return cost_at(rate, usage) if rate else None
+
+
+def cost_at(rate: Rates, usage: Usage) -> Cost | None:
+    """Like `cost_parts`, for a caller that has looked the rates up."""
+    if usage.input is None or _lacks_a_priced_count(usage, rate):
         return None
     read, write = usage.cache_read or 0, usage.cache_write or 0
     long_write = min(usage.cache_write_1h or 0, write)
