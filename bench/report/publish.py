@@ -13,6 +13,9 @@ from proxy.private import write_private
 
 BUILDERS = {
     "ab": "bench.ab.report",
+    "continuity": "bench.continuity.report",
+    "handoff": "bench.handoff.report",
+    "horizon": "bench.horizon.report",
 }
 """By `Manifest.kind`, the module whose `build_report(run)` works the report out from the files of the run."""
 

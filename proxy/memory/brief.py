@@ -11,7 +11,7 @@ from policies.gate import CHARS_PER_TOKEN
 from proxy.errors import LimpetError
 from proxy.memory.notes import Note
 from proxy.memory.plans import Step
-from proxy.memory.words import one_line, restates, stems
+from proxy.memory.words import restates, shortened, stems
 
 DEFAULT_BUDGET = 1_000
 MIN_BUDGET = 150
@@ -82,7 +82,7 @@ def compose(
     lines = [Line(note.kind, note.text, (note.id, *note.sources)) for note in ordered]
     planned = list(_plan_lines(steps, notes))
     lines += planned
-    lines += [Line("instruction", one_line(text, longest), (record,)) for record, text in instructions]
+    lines += [Line("instruction", shortened(text, longest), (record,)) for record, text in instructions]
     chosen: set[Line] = set()
     for line in _by_importance(lines, set(planned)):
         trial = [other for other in lines if other in chosen or other == line]
@@ -110,7 +110,7 @@ def _plan_lines(steps: Sequence[Step], notes: Sequence[Note]) -> Iterator[Line]:
     upcoming = pending[0] if pending and all(kind != "next" for kind, _ in noted) else None
     for step in unnoted:
         section = "done" if step.status == "done" else "next" if step is upcoming else "open"
-        yield Line(section, one_line(step.text, _STEP_CHARS), (step.record,))
+        yield Line(section, shortened(step.text, _STEP_CHARS), (step.record,))
 
 
 def _by_importance(lines: Sequence[Line], planned: set[Line]) -> Iterator[Line]:

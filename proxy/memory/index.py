@@ -14,11 +14,11 @@ from proxy.archive.erasures import WORD
 from proxy.archive.records import scope_word
 from proxy.memory.words import stem, telling_words
 
-MOST_QUERY_WORDS = 32
-MOST_TERMS = 10
-_LISTED = 600
+MOST_QUERY_WORDS = 14
+MOST_TERMS = 8
+_LISTED = 400
 """A word in more records than this is common: it is looked up only together with others."""
-_PAIR_SCAN = 15_000
+_PAIR_SCAN = 5_000
 _PAIR_WEIGHT = 0.5
 _FINALISTS = 200
 
@@ -59,7 +59,10 @@ class Index:
         """The query's terms that occur at all, and the records that have most of them, best first."""
         every = WORD.findall(query[:4_000].lower())
         words = list({stem(word): word for word in telling_words(" ".join(every)) or every}.values())
-        listed = {word: ids for word in words[:MOST_QUERY_WORDS] if (ids := self.ids(quoted(word), _LISTED))}
+        words = sorted(words, key=lambda word: (word.isalpha(), -len(word)))[
+            :MOST_QUERY_WORDS
+        ]  # The likeliest to be rare.
+        listed = {word: ids for word in words if (ids := self.ids(quoted(word), _LISTED))}
         if not listed:
             return [], []
         recent = self.ids(quoted(self._scope), _LISTED)

@@ -14,6 +14,7 @@ PASSAGE_CHARS = 320
 _REACH = 110
 """A short sentence is shown with this much on each side."""
 _NEARBY_WEIGHT = 0.4
+_RIVAL_SHARE = 0.6
 _PLACES = 16
 _ACCENTED = re.compile("[À-ɏ]")
 _BREAK = re.compile(r"\n|[.!?](?= )")
@@ -53,17 +54,24 @@ def _pattern(words: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(rf"{roots[0]}(?<![^\W_]{roots[0]}){endings[0]}{rest}(?![^\W_])")
 
 
-def passages(text: str, terms: Sequence[Term]) -> list[Passage]:
+def passages(text: str, terms: Sequence[Term], to_beat: float = 0) -> list[Passage]:
     """Best first. Sentences are tried around the rarest terms, so the work is bounded."""
     plain = folded(text)
-    patterns = [(_pattern(term.words), term.weight) for term in terms]
-    places = [([hit.start() for hit in islice(one.finditer(plain), _PLACES)], one, weight) for one, weight in patterns]
-    present = [(pattern, weight) for starts, pattern, weight in places if starts]
-    tried: dict[tuple[int, int], None] = {}
-    for starts, _, _ in sorted(places, key=lambda place: (len(place[0]) == _PLACES, -place[2])):
-        if len(tried) < _PLACES:
-            tried.update(dict.fromkeys(_sentence(plain, at) for at in starts))
-    found = [Passage(_score(plain, start, end, present), start, end) for start, end in tried]
+    every = ((_pattern(term.words), term.weight) for term in sorted(terms, key=lambda term: -term.weight))
+    present = [(pattern, weight) for pattern, weight in every if pattern.search(plain)]
+    found: list[Passage] = []
+    for rank, (pattern, _) in enumerate(present):
+        # A sentence that is still untried lacks all the rarer terms, and can at best be near them.
+        best = sum(weight if at >= rank else _NEARBY_WEIGHT * weight for at, (_, weight) in enumerate(present))
+        if best <= to_beat or len(found) >= _PLACES:
+            break
+        for hit in islice(pattern.finditer(plain), _PLACES):
+            if not any(one.start <= hit.start() < one.end for one in found):
+                start, end = _sentence(plain, hit.start())
+                found.append(Passage(_score(plain, start, end, present), start, end))
+                to_beat = max(to_beat, _RIVAL_SHARE * found[-1].score)
+    if not present:  # The index stems a few words in ways that `_pattern` cannot follow.
+        return [Passage(0, *_sentence(plain, 0))]
     return sorted(found, key=lambda passage: (-passage.score, passage.start))
 
 

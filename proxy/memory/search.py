@@ -1,6 +1,6 @@
 """History search: the passages that match a query, with an original always ahead of its copies and retellings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,13 +11,15 @@ from proxy.memory.index import Index, Term, all_of, quoted
 from proxy.memory.passages import Passage, folded, passages
 from proxy.memory.words import stems, telling_words, values
 
-_READ_RECORDS = 40
-_READ_CHARS = 400_000
+_READ_RECORDS = 24
+_READ_CHARS = 250_000
+_POOL_PER_HIT = 4
 _WEAKEST_SHARE = 0.3
 """Of the best score. Below it a hit is noise that would only cost tokens."""
 _RETOLD_SHARE = 0.6
 _COPIED_SHARE = 0.7
 _CODE_CHARS = 5
+_PROBED = 3
 
 
 @dataclass(eq=False)
@@ -67,9 +69,7 @@ class Search:
         self._records: dict[int, Record | None] = {}
 
     def run(self, query: str, limit: int) -> list[Match]:
-        terms, candidates = self._index.candidates(query)
-        pool = sorted(self._matches(terms, candidates), key=lambda match: (-match.passage.score, -match.record.id))
-        pool = [match for match in pool[: 10 * limit] if match.passage.score >= _WEAKEST_SHARE * pool[0].passage.score]
+        pool = self._pool(*self._index.candidates(query), limit)
         hits: list[Match] = []
         for match in pool:
             if len(hits) >= limit:
@@ -85,19 +85,22 @@ class Search:
             self._records[record_id] = self._archive.record(record_id)
         return self._records[record_id]
 
-    def _matches(self, terms: Sequence[Term], candidates: Sequence[int]) -> Iterator[Match]:
-        chars = 0
-        for number, record in enumerate(filter(None, map(self._record, candidates[:_READ_RECORDS]))):
-            text = record.text
-            if text != NOT_ARCHIVED:
-                # The index stems a few words in ways that `passages` cannot follow. The opening then stands in.
-                yield from (Match(record, one) for one in passages(text, terms) or [Passage(0, 0, min(len(text), 99))])
-            if (chars := chars + len(text)) > _READ_CHARS and number >= 8:
-                return
+    def _pool(self, terms: Sequence[Term], candidates: Sequence[int], limit: int) -> list[Match]:
+        """The best passages of the likeliest records; among equals, the newest first."""
+        pool: list[Match] = []
+        chars, size = 0, _POOL_PER_HIT * limit
+        for number, record in enumerate(filter(None, map(self._record, candidates[: max(_READ_RECORDS, 2 * limit)]))):
+            if record.text != NOT_ARCHIVED:
+                to_beat = pool[-1].passage.score if len(pool) == size else 0
+                pool += (Match(record, passage) for passage in passages(record.text, terms, to_beat))
+                pool = sorted(pool, key=lambda match: (-match.passage.score, -match.record.id))[:size]
+            if (chars := chars + len(record.text)) > _READ_CHARS and number >= limit:
+                break
+        return [match for match in pool if match.passage.score >= _WEAKEST_SHARE * pool[0].passage.score]
 
     def _place(self, match: Match, pool: Sequence[Match], hits: list[Match]) -> None:
         """Appends `match`, after whatever it retells."""
-        earlier = (other for other in (*pool, *self._origins(match)) if match.retells(other))
+        earlier = [other for other in pool if match.retells(other)] + self._origins(match)
         origin = min(earlier, key=lambda other: other.record.id, default=None)
         if origin:
             match.follows = origin.record
@@ -106,17 +109,21 @@ class Search:
         if not _is_counted(match, hits):
             _insert(match, hits)
 
-    def _origins(self, match: Match) -> Iterator[Match]:
-        """The first records to use the sentence's own words, which need not match the query at all."""
-        telling = sorted(match.codes) or sorted(telling_words(match.sentence), key=len)[-3:]
-        if not telling:
-            return
-        near = f"NEAR({' '.join(map(quoted, telling[:4]))}, 20)"
-        probes = [near] if match.codes else [near, all_of([near, quoted(*match.words[:12])])]
-        terms = [Term((word,), 4 if word in telling else 1) for word in telling_words(match.sentence)[:12]]
-        found = {one for probe in probes for one in self._index.ids(probe, 2, oldest=True, before=match.record.id)}
-        for record in filter(None, map(self._record, sorted(found))):
-            yield from (Match(record, passage) for passage in passages(record.text, terms)[:2])
+    def _origins(self, match: Match) -> list[Match]:
+        """What it retells in the first records to use its own words, which need not match the query at all."""
+        words = telling_words(match.sentence)
+        telling = sorted(match.codes)[:4] or sorted(words, key=len)[-4:]
+        terms = [Term((word,), len(word)) for word in telling]
+        near = f"NEAR({' '.join(map(quoted, telling))}, 20)"
+        for probe in (near, all_of([near, quoted(*match.words[:8])])) if telling else ():
+            earliest = self._index.ids(probe, _PROBED, oldest=True, before=match.record.id)
+            for record in filter(None, map(self._record, earliest)):
+                earlier = (Match(record, passage) for passage in passages(record.text, terms)[:3])
+                if found := list(filter(match.retells, earlier)):
+                    return found
+            if len(earliest) < _PROBED:
+                break
+        return []
 
 
 def _insert(match: Match, hits: list[Match]) -> None:

@@ -5,10 +5,11 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from proxy.insight.wording import count
 from proxy.memory.deletion import Deletion
 from proxy.memory.history import Excerpt, cite
 from proxy.memory.notes import Note
-from proxy.memory.words import one_line
+from proxy.memory.words import shortened
 
 _LISTED = 10
 
@@ -17,16 +18,12 @@ def _time(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%MZ")
 
 
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def _heading(excerpt: Excerpt) -> str:
-    what = f"{excerpt.kind} of {one_line(excerpt.tool, 60)}" if excerpt.tool else excerpt.kind
+    what = f"{excerpt.kind} of {shortened(excerpt.tool, 60)}" if excerpt.tool else excerpt.kind
     place = f"characters {excerpt.offset}-{excerpt.offset + len(excerpt.text)} of {excerpt.record_chars}"
     facts = [what, excerpt.client, _time(excerpt.at), place]
     if excerpt.copies:
-        facts.append(f"repeated in {_counted(excerpt.copies, 'later record')}")
+        facts.append(f"repeated in {count(excerpt.copies, 'later record')}")
     if excerpt.follows:
         facts.append(f"like the earlier {excerpt.follows}")
     if excerpt.changed_by:
@@ -72,14 +69,14 @@ def note_json(note: Note) -> dict[str, Any]:
 
 def deletion_preview(deletion: Deletion) -> str:
     lines = [f"This deletes {_extent(deletion)}, for good:"]
-    listed = [f"{note.id} revision {note.revision}: {one_line(note.text, 100)}" for note in deletion.revisions]
-    listed += [f"{cite(record)} {record.kind}: {one_line(record.text, 100)}" for record in deletion.records]
+    listed = [f"{note.id} revision {note.revision}: {shortened(note.text, 100)}" for note in deletion.revisions]
+    listed += [f"{cite(record)} {record.kind}: {shortened(record.text, 100)}" for record in deletion.records]
     lines += [f"  {line}" for line in listed[:_LISTED]]
     if len(listed) > _LISTED:
         lines.append(f"  and {len(listed) - _LISTED:,} more")
     if deletion.phrases:
         lines.append("From now on, this project's history leaves out any text that holds:")
-        lines += [f"  {one_line(phrase, 100)}" for phrase in deletion.phrases[:_LISTED]]
+        lines += [f"  {shortened(phrase, 100)}" for phrase in deletion.phrases[:_LISTED]]
     return "\n".join(lines)
 
 
@@ -104,6 +101,4 @@ def deletion_json(deletion: Deletion) -> dict[str, Any]:
 
 
 def _extent(deletion: Deletion) -> str:
-    return (
-        f"{_counted(len(deletion.revisions), 'note revision')} and {_counted(len(deletion.records), 'history record')}"
-    )
+    return f"{count(len(deletion.revisions), 'note revision')} and {count(len(deletion.records), 'history record')}"

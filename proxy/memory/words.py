@@ -50,6 +50,6 @@ def restates(sentence: set[str], statement: set[str]) -> bool:
     return shared >= max(2, _RESTATED_SHARE * len(statement)) and values(statement) <= sentence
 
 
-def one_line(text: str, limit: int) -> str:
+def shortened(text: str, limit: int) -> str:
     line = " ".join(text[: limit * 8].split())
     return line if len(line) <= limit and len(text) <= limit * 8 else line[: limit - 1].rstrip() + "…"

@@ -1,0 +1,1 @@
+"""What the continuity, handoff and horizon evaluations share: a model to ask, and the course of a run."""

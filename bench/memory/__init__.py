@@ -1,0 +1,1 @@
+"""Times history search and start-up against the size of the archive."""

@@ -1,0 +1,50 @@
+"""`limpet bench horizon`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from limpet import bench_options as shared
+from limpet.evaluation_cli import options_from, progress
+from limpet.options import AsJson, Config
+
+Arm = StrEnum("Arm", ["full", "sticky", "retrieve"])
+LENGTHS = (10_000, 32_000, 100_000, 320_000, 1_000_000)
+
+
+def command(
+    haystack: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="SOURCE[@SHA256]",
+            help="A folder, a MediaWiki dump, development or holdout; repeat it. Default: the last two.",
+        ),
+    ] = None,
+    length: Annotated[
+        list[int] | None, typer.Option(min=1_000, metavar="TOKENS", help="Repeat it. Default: five, from 10K to 1M.")
+    ] = None,
+    arm: Annotated[list[Arm] | None, typer.Option(help="Repeat it. Default: all.")] = None,
+    trials: Annotated[int, typer.Option(min=1, help="Differently seeded sets of facts at each length.")] = 3,
+    questions: Annotated[int, typer.Option(min=1, max=100, help="In each trial.")] = 24,
+    out: shared.Out = None,
+    seed: shared.Seed = 0,
+    model: shared.Model = None,
+    require_clean: shared.RequireClean = False,
+    live: shared.Live = False,
+    max_cost_usd: shared.MaxCostUsd = None,
+    validate: shared.Validate = False,
+    upstream: shared.Upstream = None,
+    key_env: shared.KeyEnv = None,
+    charge_unsettled: shared.ChargeUnsettled = False,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find seeded facts in up to a million tokens of real text, through a 32k window."""
+    options = options_from(locals())
+    from bench.horizon.arms import ARMS
+    from bench.horizon.run import Plan, evaluate
+
+    haystacks = list(dict.fromkeys(haystack or ("development", "holdout")))
+    arms = [one for one in ARMS if not arm or one in arm]
+    evaluate(Plan(haystacks, sorted(set(length or LENGTHS)), arms, trials, questions), options, progress)
