@@ -39,9 +39,8 @@ def _skip_space_back(text: str, end: int) -> int:
     return end
 
 
-def _reminder_start(text: str, end: int) -> int:
+def _reminder_start(text: str, previous: int, end: int) -> int:
     """Where the reminder that closes at `end` opens, or -1. A reminder may itself quote the opening tag."""
-    previous = text.rfind(_CLOSE + "\n", 0, end - 1)
     for floor in (previous + 1, 0):
         on_own_line = text.rfind("\n" + _OPEN, floor, end)
         if on_own_line >= 0:
@@ -54,8 +53,12 @@ def _reminder_start(text: str, end: int) -> int:
 
 def end_before_reminders(text: str) -> int:
     """The length of `text` without the reminder blocks and white space that trail it."""
-    end = len(text.rstrip())
-    while text.endswith(_CLOSE, 0, end) and (start := _reminder_start(text, end)) >= 0:
+    previous = end = len(text.rstrip())
+    while text.endswith(_CLOSE, 0, end):
+        if previous >= 0 and previous + len(_CLOSE) >= end - 1:  # Searching anew each time would be quadratic.
+            previous = text.rfind(_CLOSE + "\n", 0, end - 1)
+        if (start := _reminder_start(text, previous, end)) < 0:
+            break
         end = _skip_space_back(text, start)
     return end
 

@@ -25,7 +25,9 @@ async def companions(settings: Settings, store: Store, app: web.Application) -> 
     async with AsyncExitStack() as stack:
         stack.push_async_callback(dashboard.close)
         if settings.record:
-            observers.append(Recorder(settings.record, settings))
+            recorder = Recorder(settings.record, settings)
+            stack.callback(recorder.close)
+            observers.append(recorder)
         if settings.archive:
             writer = ArchiveWriter(settings, metrics.archived)
             stack.push_async_callback(asyncio.to_thread, writer.close)

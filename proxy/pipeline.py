@@ -14,7 +14,7 @@ from logging import DEBUG, ERROR, INFO, WARNING
 from typing import Self
 
 from judge.protocol import Judge
-from policies.decision import RenderError
+from policies.decision import Decision, RenderError
 from policies.epoch import cleared_key
 from policies.gate import context_tokens
 from policies.planner import Planner
@@ -117,7 +117,7 @@ class Pipeline:
             exchange = await asyncio.to_thread(self._open, incoming, time.perf_counter())
             if exchange:
                 await self.decide(exchange)
-                await asyncio.to_thread(self._seal, exchange)
+                await self._seal_or_abandon(exchange)
             return exchange
 
     async def decide(self, exchange: Exchange) -> None:
@@ -147,7 +147,7 @@ class Pipeline:
         if plan.is_certain:
             await self.accepted(second)
         with _refusing():
-            await asyncio.to_thread(self._seal, second)
+            await self._seal_or_abandon(second)
         return second
 
     async def accepted(self, exchange: Exchange) -> None:
@@ -179,6 +179,19 @@ class Pipeline:
                 self._held.put(previous, parent, 1_000 + 100 * len(parent.items) + len(request.raw))
             self._held.put(reply.id, held, 1_000 + sum(600 + len(raw) for raw in held.raws))
 
+    async def _seal_or_abandon(self, exchange: Exchange) -> None:
+        """A thread cannot be stopped, so if the client hangs up meanwhile, the record that it opens is closed here."""
+        sealing = asyncio.get_running_loop().run_in_executor(None, self._seal, exchange)
+        try:
+            await asyncio.shield(sealing)
+        except asyncio.CancelledError:
+            self._background.run(self._abandon(sealing, exchange))
+            raise
+
+    async def _abandon(self, sealing: asyncio.Future[None], exchange: Exchange) -> None:
+        await sealing
+        await self.finish(exchange)
+
     def _open(self, incoming: Incoming, started: float) -> Exchange | None:
         def find_held(response_id: str) -> Held | None:
             return (incoming.held and incoming.held.get(response_id)) or self._held.get(response_id)
@@ -186,6 +199,7 @@ class Pipeline:
         try:
             request = self._reader.read(incoming.endpoint.dialect, incoming.body.decode("latin-1"), find_held)
         except NotJson:
+            log(WARNING, "a body that is not a JSON object is relayed unread")
             return None
         if incoming.transport == "websocket" and request.fields.get("type") != "response.create":
             return None
@@ -250,8 +264,8 @@ class Pipeline:
         keys = [slot.key for item in request.items for slot in item.slots]
         cleared = list(map(cleared_key, exchange.regime.cleared))
         exchange.decisions = self._decider.frozen(keys + cleared)
-        if any(key not in exchange.decisions for key in cleared):
-            raise RenderError("the decision for a cleared result is missing")
+        for key in cleared:  # A move outlives a forgotten conversation if another holds its anchor.
+            exchange.decisions.setdefault(key, Decision(key))
         exchange.undecided = {key for key in keys if key not in exchange.decisions}
 
     def _seal(self, exchange: Exchange) -> None:

@@ -13,6 +13,7 @@ from proxy.history import Item, follow, project_in
 from proxy.jsonspans import NotJson, read_value, skip_space, walk
 from proxy.memos import Memo, Openings
 
+_BYTE_ORDER_MARK = "\xef\xbb\xbf"
 _REMEMBERED_ITEMS = 12_000
 
 
@@ -108,7 +109,7 @@ class Reader:
     def read(self, dialect: Dialect, raw: str, find_held: Callable[[str], Held | None] = lambda _: None) -> Request:
         """Raises `NotJson` for anything but a JSON object, and `TooDeep`."""
         request = Request(dialect, raw, Held(Item(dialect.name)))
-        at = skip_space(raw, 0)
+        at = skip_space(raw, len(_BYTE_ORDER_MARK) if raw.startswith(_BYTE_ORDER_MARK) else 0)
         if not raw.startswith("{", at):
             raise NotJson
         end = walk(raw, at, lambda name, start: self._read_member(request, str(name), start))

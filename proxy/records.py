@@ -5,6 +5,7 @@ docs/run-directory.md gives the format. No header is written, so no credential i
 
 import json
 import threading
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
@@ -28,8 +29,9 @@ def _write_json(path: Path, value: object) -> None:
 
 def _described(decision: Decision, result: Result) -> dict[str, object]:
     described = asdict(decision) | {"call_id": result.call_id}
+    parts = result.parts or ("",)
     for name, edits in (("edits", decision.edits), ("shadow", decision.shadow)):
-        originals = [result.parts[part][start:end] for part, start, end, _ in place(edits, result.parts)]
+        originals = [parts[part][start:end] for part, start, end, _ in place(edits, parts)]
         described[name] = [asdict(edit) | {"original": text} for edit, text in zip(edits, originals, strict=True)]
     return described
 
@@ -49,6 +51,7 @@ class Recorder:
                 started = datetime.now(UTC).isoformat(timespec="seconds")
                 run = {"format": RUN_FORMAT, "version": __version__, "started": started, "settings": shown}
                 _write_json(folder / "run.json", run)
+            (folder / "ended.json").unlink(missing_ok=True)
             earlier = (path.name for path in private_folder(folder / "requests").iterdir())
             self._count = max((int(name) for name in earlier if name.isdecimal()), default=0)
         except OSError as error:
@@ -89,6 +92,11 @@ class Recorder:
 
     def judged(self, row: JudgeRow) -> None:
         _write_json(self._folder / "judge" / f"{row.request}.json", asdict(row))
+
+    def close(self) -> None:
+        """Say how many requests there should be, so that the loss of the last ones shows."""
+        with suppress(OSError):
+            _write_json(self._folder / "ended.json", {"requests": self._count})
 
     def _next_folder(self) -> Path:
         with self._lock:

@@ -30,7 +30,7 @@ def _render(request: Request, index: int, decisions: list[Decision]) -> list[Spl
     parsed, raw = request.parse(index), request.raw_item(index)
     by_string: dict[JsonPath, list[Replacement]] = defaultdict(list)
     for result, paths, decision in zip(parsed.results, parsed.paths, decisions, strict=True):
-        for replacement in place(decision.edits, result.parts):
+        for replacement in place(decision.edits, result.parts) if paths else ():  # An empty one may lose its text part.
             by_string[paths[replacement.part]].append(replacement)
     splices = []
     for path, (start, end) in sorted(locate(raw, 0, by_string).items(), key=lambda found: found[1]):

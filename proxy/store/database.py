@@ -4,9 +4,11 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from logging import INFO
 from typing import Any, ClassVar
 
 from proxy.errors import LimpetError
+from proxy.logs import log
 from proxy.store.codec import storable
 from proxy.store.schema import FORMAT, MIGRATIONS
 
@@ -121,7 +123,9 @@ class Database(ABC):
             if self.stored_format() == FORMAT:
                 return
         with self.writing(durable=True):
-            for migration in MIGRATIONS[self.stored_format() :]:  # Another process may have got here first.
+            found = self.stored_format()  # Another process may have got here first.
+            log(INFO, "upgrading the store" if found else "creating a store", location=self.location)
+            for migration in MIGRATIONS[found:]:
                 for statement in migration.format(**self.types).split(";"):
                     self.run(statement)
             self.run("UPDATE meta SET value = ? WHERE name = 'format'", FORMAT)

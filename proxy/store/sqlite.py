@@ -14,15 +14,25 @@ _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _NO_ACCESS = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM)
 
 
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0
+
+
 class Sqlite(Database):
     types: ClassVar[dict[str, str]] = {"bytes": "BLOB", "compact": "WITHOUT ROWID"}
 
     def __init__(self, path: Path, timeout: float) -> None:
         super().__init__(str(path), timeout)
+        self._path = path
         with self.reading():
-            self._connection = sqlite3.connect(
-                private_file(path), timeout=timeout, isolation_level=None, check_same_thread=False
-            )
+            has_log = _size(path.with_name(path.name + "-wal")) > 0
+            if has_log and not _size(path):  # SQLite would discard the log, and start again.
+                raise self.damaged("it is empty or missing, but its -wal file is not")
+            self._inode = private_file(path).stat().st_ino
+            self._connection = sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
             try:
                 self.stored_format()  # Before anything is written to a file that may not be ours to change.
                 self._use_write_ahead_log()
@@ -47,6 +57,11 @@ class Sqlite(Database):
         return self._connection.execute(sql, parameters).fetchall()
 
     def _begin(self, durable: bool) -> None:
+        if durable and (not self._path.exists() or self._path.stat().st_ino != self._inode):
+            raise StoreError(
+                f"the store {self.location} was deleted or replaced while in use, so new decisions would be lost. "
+                "Put it back if you can, and restart Limpet."
+            )
         self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         self._connection.execute("BEGIN IMMEDIATE")
 

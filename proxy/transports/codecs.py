@@ -34,13 +34,14 @@ class _Sink(io.BytesIO):
 
 
 def _zlib(sink: _Sink) -> Callable[[bytes], object]:
-    state = zlib.decompressobj(wbits=47)  # A gzip or a zlib header.
+    state = None
 
     def feed(data: bytes) -> None:
         nonlocal state
         while data:
-            if state.eof:
-                state = zlib.decompressobj(wbits=47)
+            if state is None or state.eof:
+                has_header = data[0] == 0x1F or data[0] & 0x0F == 8  # Some clients send "deflate" without one.
+                state = zlib.decompressobj(wbits=47 if has_header else -15)
             sink.write(state.decompress(data, 1 << 20))
             data = state.unconsumed_tail or state.unused_data
 
@@ -68,12 +69,12 @@ class Decoder:
     """Raises `Undecodable`, or `TooLarge` when one piece yields more than `MAX_BODY_BYTES`."""
 
     def __init__(self, coding: str) -> None:
-        self._coding = coding.strip().lower()
+        self._coding = ",".join(name for name in coding.lower().replace(",", " ").split() if name != "identity")
         self._sink = _Sink()
         self._feed = _DECODERS[self._coding](self._sink) if self._coding in _DECODERS else None
 
     def decode(self, data: bytes) -> bytes:
-        if self._coding in ("", "identity"):
+        if not self._coding:
             return data
         if self._feed is None:
             raise Undecodable

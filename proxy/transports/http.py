@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from logging import WARNING
 
 import aiohttp
 from aiohttp import web
@@ -12,6 +13,7 @@ from yarl import URL
 from proxy.dialects import Endpoint
 from proxy.errors import Refusal
 from proxy.exchange import Exchange, Incoming
+from proxy.logs import log
 from proxy.pipeline import Pipeline
 from proxy.transports.codecs import MAX_BODY_BYTES, Decoder, TooLarge, Undecodable, compress_zstd
 from proxy.transports.replies import ReplyReader
@@ -75,6 +77,7 @@ class HttpRelay:
             except TooLarge:
                 raise too_large() from None
             except Undecodable:
+                log(WARNING, "a body that cannot be decompressed is relayed unread", coding=coding[:40])
                 return None
         return await self._pipeline.prepare(Incoming(endpoint, body, request.headers, run=run))
 

@@ -1,6 +1,7 @@
 import pytest
 
 from proxy.clearing import BETA
+from proxy.store import open_store
 from tests.support.dialogue import RECALL, Dialogue, post, source
 
 NAMES = [f"file{letter}" for letter in "abcdefghijklmnop"]
@@ -247,3 +248,16 @@ async def test_a_compaction_leaves_the_boundary_behind(start_epoch, simulator):
         del talk.history[1]["content"][0]
         await talk.send()
     assert "context_management" not in simulator.log[-1].json
+
+
+async def test_a_forgotten_conversation_resumes_although_another_holds_its_move(start_epoch, simulator):
+    async with start_epoch(epoch_clear_tokens=3_000) as proxy:
+        talk = Dialogue(simulator, proxy.url, "chat")
+        await produce(talk, *NAMES[:4])
+        compacted = talk.fork()
+        compacted.history[:-2] = [{"role": "user", "content": "A summary."}]
+        await compacted.send()
+        with open_store(proxy.settings) as store:
+            store.upkeep.forget([proxy.requests()[0].conversation])
+        assert (await talk.send()).status == 200
+    assert cleared(talk) == []

@@ -3,12 +3,13 @@
 import asyncio
 import json
 import sqlite3
+import threading
 
 import pytest
 
 from policies.planner import Planner, Rules
 from proxy.pipeline import Pipeline
-from proxy.store import STORE_FILE, open_store
+from proxy.store import STORE_FILE, StoreError, open_store
 from tests.support.dialogue import RECALL, Dialogue, lines_of, post, source
 
 
@@ -289,3 +290,48 @@ async def test_a_binding_error_of_the_clients_own_making_freezes_nothing(start, 
         assert "bound to a different conversation" in answer.json["error"]["message"]
         assert (await talk.send()).status == 200
     assert talk.seen == [cut]
+
+
+async def test_a_note_on_an_empty_result_is_dropped_if_the_client_drops_its_text(start, simulator):
+    async with start() as proxy:
+        talk = Dialogue(simulator, proxy.url)
+        await talk.read("alpha")
+        assert "WARNING" in await talk.run("cat > alpha.py <<END\npass\nEND", "")
+        del talk.history[-1]["content"][0]["content"]
+        assert (await talk.send()).status == 200
+
+
+async def test_a_client_that_hangs_up_just_before_forwarding_leaves_a_whole_record(start, simulator, tmp_path):
+    entered, released = threading.Event(), threading.Event()
+
+    class Slow(Pipeline):
+        def splices(self, exchange):
+            entered.set()
+            released.wait()
+            return super().splices(exchange)
+
+        async def prepare(self, incoming):
+            try:
+                return await super().prepare(incoming)
+            finally:
+                released.set()
+
+    async with start(make_pipeline=Slow, record=tmp_path / "run") as proxy:
+        sending = asyncio.create_task(Dialogue(simulator, proxy.url).send())
+        await asyncio.to_thread(entered.wait)
+        sending.cancel()
+        await asyncio.to_thread(released.wait)
+    assert json.loads((tmp_path / "run/requests/000001/reply.json").read_text())["status"] is None
+    assert json.loads((tmp_path / "run/ended.json").read_text()) == {"requests": 1}
+    assert simulator.log == []
+
+
+async def test_a_store_deleted_while_in_use_takes_no_more_decisions(start, simulator):
+    async with start() as proxy:
+        talk = Dialogue(simulator, proxy.url)
+        await talk.call(("cat alpha.py", source("alpha")))
+        (proxy.settings.state_dir / STORE_FILE).unlink()
+        answer = await talk.send()
+        with pytest.raises(StoreError, match="-wal file"):
+            open_store(proxy.settings)
+    assert (answer.status, "deleted" in answer.json["error"]["message"]) == (503, True)

@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import json
+import zlib
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -61,6 +62,26 @@ async def test_a_compressed_body_is_cut_or_else_forwarded_as_it_came(start, simu
             wire = CODINGS[coding](json.dumps(talk.body).encode())
             assert (await post(proxy.url + "/v1/responses", wire, {"content-encoding": coding})).status == 200
             assert (simulator.log[-1].raw != wire, bool(RECALL.search(talk.seen[-1]))) == (is_cut, is_cut)
+
+
+@pytest.mark.parametrize(
+    ("coding", "encode"),
+    [
+        ("identity", lambda body: b"\xef\xbb\xbf" + body),
+        ("deflate", zlib.compress),
+        ("deflate", lambda body: zlib.compress(body, wbits=-15)),
+        ("identity, GZIP", lambda body: gzip.compress(body[:99]) + gzip.compress(body[99:])),
+        ("br", brotli.compress),
+    ],
+)
+async def test_an_unusual_encoding_still_gets_its_frozen_decisions(start, simulator, coding, encode):
+    async with start() as proxy:
+        talk = Dialogue(simulator, proxy.url, "chat")
+        await talk.read("alpha")
+        await post(
+            proxy.url + "/v1/chat/completions", encode(json.dumps(talk.body).encode()), {"content-encoding": coding}
+        )
+    assert simulator.log[-1].raw.endswith(simulator.log[-2].raw)
 
 
 @pytest.mark.parametrize("coding", CODINGS)
