@@ -6,7 +6,6 @@ from pathlib import Path
 
 from rich import box
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -18,6 +17,7 @@ from bench.transcripts import Note
 SHOWN = 5
 """Of each list that can be long. `--json` has more."""
 MIN_SHARE_OF_TEXT = 0.01
+NOTABLE_SHARE = 0.005
 
 GLOSSARY = {
     "Cut": "Tool output not forwarded, summed over all requests. Markers count against it.",
@@ -47,7 +47,7 @@ def summary(report: Report) -> RenderableType:
         _verdict(report),
         Text(CAVEAT, "dim"),
     ]
-    return Group(*(Padding(block, (1, 0, 0, 0), expand=False) for block in blocks))
+    return Group(*(part for block in blocks for part in (Text(), block)))
 
 
 def nothing_to_replay(notes: Sequence[Note]) -> str:
@@ -83,7 +83,9 @@ def _slices(heading: str, slices: dict[str, Slice]) -> Table:
         if each.missed_requests or (each.share_of_text or 0) >= MIN_SHARE_OF_TEXT:
             shares = _percent(each.share_of_text), _percent(each.cut)
             kept = _kept(each.identifiers_kept), _kept(each.lines_kept)
-            table.add_row(_plain(name[:40]), *shares, f"{each.missed_requests:,}", *kept)
+            table.add_row(
+                _plain(name if len(name) <= 28 else f"...{name[-25:]}"), *shares, f"{each.missed_requests:,}", *kept
+            )
     return table
 
 
@@ -145,11 +147,20 @@ def _verdict(report: Report) -> RenderableType:
     if row.cut:
         tokens = f", or {_percent(saved.value)} of all input tokens" if (saved := row.input_tokens_saved) else ""
         sentences.append(f"- {_percent(row.cut.value)} of tool output would have been cut{tokens}.")
-    sentences.append(f"- {row.missed_requests:,} of {_count(row.requests, 'request')} would have needed a recall.")
+    missed = f"{row.missed_requests:,} of {_count(row.requests, 'request')}"
+    sentences.append(f"- In {missed}, the agent used something that would have been hidden.")
     sentences.append(f"- {_count(row.prefix_breaks, 'prefix break')} and {_count(row.errors, 'error')}.")
+    best = max((other for other in report.rows if other.client == ALL), key=_share_saved)
+    if _share_saved(best) >= max(0, _share_saved(row)) + NOTABLE_SHARE:
+        risk = f"{best.missed_requests:,} missed"
+        sentences.append(f"- The largest saving is from {best.arm}: {_percent(_share_saved(best))}, with {risk}.")
     if report.interrupted:
         sentences.append("- The replay was interrupted: this covers only the conversations that had finished.")
     return Group(_plain(sentences[0], "bold cyan"), *(_plain(sentence) for sentence in sentences[1:]))
+
+
+def _share_saved(row: Row) -> float:
+    return row.bill.share_saved.value if row.bill and row.bill.share_saved else 0
 
 
 def _section(title: str, lines: list[str], style: str = "bold") -> Iterator[RenderableType]:

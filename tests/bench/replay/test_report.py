@@ -65,3 +65,9 @@ def test_the_terminal_plot_puts_more_cut_higher_and_more_missed_further_right():
     assert (high[-1], low[-1], lines[-1]) == ("b", "a", "Codex: a = dedupe; b = sticky")
     assert top < bottom
     assert len(high) > len(low)
+
+
+@pytest.mark.parametrize(("cut", "is_named"), [(300, True), (101, False)])
+def test_a_policy_that_saves_notably_more_is_named_with_its_misses(cut, is_named):
+    text = shown(build_report([outcome("a", 100), outcome("a", cut, "epoch", missed=2)], "sticky"))
+    assert ("The largest saving is from epoch" in text) == ("30.0%, with 2 missed" in text) == is_named
