@@ -26,7 +26,7 @@ def command(
     from rich.text import Text
 
     from limpet.doctor import examine
-    from limpet.launch.summary import printable
+    from proxy.terminal import one_line
 
     findings = list(examine(config, ask_judge=ask_judge, port=port, state_dir=state_dir))
     failures = sum(finding.status == "fail" for finding in findings)
@@ -35,9 +35,9 @@ def command(
     else:
         table = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
         for finding in findings:
-            table.add_row(Text(finding.status, _STYLES[finding.status]), finding.check, Text(printable(finding.detail)))
+            table.add_row(Text(finding.status, _STYLES[finding.status]), finding.check, Text(one_line(finding.detail)))
             if finding.fix:
-                table.add_row("", "", Text(f"Fix: {printable(finding.fix)}", "bold"))
+                table.add_row("", "", Text(f"Fix: {one_line(finding.fix)}", "bold"))
         Console().print(table)
     if failures:
         raise CheckFailed(f"{failures} of {len(findings)} checks failed.")

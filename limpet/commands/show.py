@@ -6,8 +6,9 @@ import typer
 
 from limpet.inspect.options import complete_conversation, sources_for
 from limpet.options import AsJson, Config, StateDir, Store
-from limpet.terminal import harmless, print_json
+from limpet.terminal import print_json
 from proxy.errors import LimpetError
+from proxy.terminal import harmless
 
 PANEL = "Inspect"
 

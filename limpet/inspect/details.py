@@ -1,8 +1,9 @@
 """One conversation or one result, in the terminal."""
 
 from limpet.inspect.figures import Report, print_totals, whole
-from limpet.inspect.screen import Screen, moment, one_line
+from limpet.inspect.screen import Screen, moment
 from proxy.insight.wording import compact, count
+from proxy.terminal import one_line
 
 _CALL_CHARS = 600
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from limpet.inspect.screen import one_line
 from proxy.archive import Source, existing_archive
 from proxy.insight.sources import Sources, is_within, no_such, pick
 from proxy.insight.wording import count
+from proxy.terminal import one_line
 
 _LISTED = 10
 

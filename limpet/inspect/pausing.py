@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from limpet.inspect.options import complete_conversation, folder_name
-from limpet.terminal import harmless, print_json
+from limpet.terminal import print_json
 from proxy.errors import LimpetError
+from proxy.terminal import harmless
 
 if TYPE_CHECKING:
     from proxy.insight.sources import Sources

@@ -8,13 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from limpet.terminal import harmless
+from proxy.terminal import harmless, one_line
 
 _PIPED_WIDTH = 200
-
-
-def one_line(text: object) -> str:
-    return harmless(str(text)).replace("\n", "\\n").replace("\t", " ")
 
 
 def moment(seconds: float) -> str:

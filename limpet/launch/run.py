@@ -27,6 +27,7 @@ from proxy.server import fingerprint
 from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.store.rows import RequestRow
+from proxy.terminal import one_line
 from proxy.transports.intercept import provider_origins
 
 CLIENTS: dict[str, type[Client]] = {"claude": ClaudeCode, "codex": Codex}
@@ -44,7 +45,7 @@ class OwnFlags(NamedTuple):
 def _say(text: str) -> None:
     """On stderr, as stdout is the client's. The terminal may be gone by now."""
     with suppress(OSError):
-        print(f"limpet: {summary.printable(text)}", file=sys.stderr, flush=True)
+        print(f"limpet: {one_line(text)}", file=sys.stderr, flush=True)
 
 
 def settings_for(client: Client, settings: Settings) -> Settings:

@@ -3,22 +3,15 @@
 import re
 from collections.abc import Sequence
 
+from proxy.insight.wording import count
 from proxy.store.rows import RequestRow
 
 _SESSION_ID = re.compile(r"[A-Za-z0-9][\w-]{0,79}", re.ASCII)
 
 
-def printable(text: str) -> str:
-    return "".join(char if char.isprintable() else " " for char in text)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def summary_line(rows: Sequence[RequestRow]) -> str:
     """Amounts are totals over the requests, as the provider is sent the whole history each time."""
-    parts = [_count(len(rows), "request")]
+    parts = [count(len(rows), "request")]
     if result_chars := sum(row.result_chars for row in rows):
         saved = sum(row.saved_chars - row.recalled_chars for row in rows)
         if shadow := sum(row.shadow_chars for row in rows):
@@ -27,7 +20,7 @@ def summary_line(rows: Sequence[RequestRow]) -> str:
             parts.append(f"recalls and notes added {-saved / result_chars:.1%} to tool output")
         else:
             parts.append(f"{saved / result_chars:.1%} of tool output left out")
-        parts.append(_count(sum(row.recalls for row in rows), "recall"))
+        parts.append(count(sum(row.recalls for row in rows), "recall"))
     reported = [(row.input, row.cache_read) for row in rows if row.input is not None and row.cache_read is not None]
     if total := sum(tokens for tokens, _ in reported):
         parts.append(f"{sum(read for _, read in reported) / total:.0%} of input read from cache")
@@ -40,14 +33,14 @@ def warnings(rows: Sequence[RequestRow]) -> list[str]:
         is_clients = all(row.prefix == "client_edit" for row in refused)
         cause = "The client had edited its own history." if is_clients else "See `limpet conversations`."
         found.append(
-            f"the provider answered {_count(len(refused), 'request')} with a binding 400, "
+            f"the provider answered {count(len(refused), 'request')} with a binding 400, "
             f"so earlier reasoning may have been dropped. {cause}"
         )
     if dropped := sum(row.transformations for row in rows):
-        found.append(f"the provider dropped or flagged {_count(dropped, 'thinking block')}.")
+        found.append(f"the provider dropped or flagged {count(dropped, 'thinking block')}.")
     if changed := sum(row.prefix == "limpet_changed" for row in rows):
         found.append(
-            f"Limpet changed history that it had forwarded, in {_count(changed, 'request')}. Please report this."
+            f"Limpet changed history that it had forwarded, in {count(changed, 'request')}. Please report this."
         )
     return [*found, *dict.fromkeys(row.notice for row in rows if row.notice)]
 

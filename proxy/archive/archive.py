@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,16 +30,27 @@ class _File(VersionedFile):
     migrations = MIGRATIONS
 
 
+def _drop_orphaned_log(path: Path) -> None:
+    """Deleting the archive while it is open leaves its write-ahead log behind, with text in it."""
+    with suppress(OSError):
+        for suffix in ("-shm", "-wal"):
+            if (leftover := Path(f"{path}{suffix}")).exists() and not path.exists():
+                leftover.unlink()
+
+
 class Archive:
     """Safe to share between threads, and to open from several processes. Every method blocks."""
 
     def __init__(self, path: Path, timeout: float = 5.0) -> None:
+        self._path = path
+        _drop_orphaned_log(path)
         self.database = _File(path, timeout)
         self.remove = Removal(self.database)
         self._erasures = Erasures(path.with_name(ERASURES_FILE))
 
     def close(self) -> None:
         self.database.close()
+        _drop_orphaned_log(self._path)
 
     def __enter__(self) -> Self:
         return self
@@ -56,9 +68,9 @@ class Archive:
             erased = self._erasures.of(source.project)
             return [self._add(source, entry, at, erased) for entry in entries]
 
-    def reached(self, conversation: str) -> set[str]:
+    def reached(self, conversation: str) -> list[str]:
         rows = self.query("SELECT reached FROM conversations WHERE id = ?", conversation)
-        return set(rows[0][0].split()) if rows else set()
+        return rows[0][0].split() if rows else []
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
         """Any SELECT over the tables in `schema`."""
@@ -106,7 +118,8 @@ class Archive:
         place = entry.place or hashed
         if run("SELECT 1 FROM tombstones WHERE project = ? AND digest IN (?, ?)", source.project, hashed, place):
             return None
-        found = run("SELECT id FROM records WHERE hash = ? AND project = ?", hashed, source.project)
+        here = run("SELECT record FROM appearances WHERE place = ? AND conversation = ?", place, source.conversation)
+        found = here or run("SELECT id FROM records WHERE hash = ? AND project = ?", hashed, source.project)
         if not found:
             if hashed in erased.records or any(map(erased.has_phrase_in, entry.parts)):
                 return None
@@ -116,8 +129,9 @@ class Archive:
             indexed = (indexed_text(entry.parts), indexed_scope(source.project, entry.kind))
             run("INSERT INTO search (rowid, text, scope) VALUES (?, ?, ?)", found[0][0], *indexed)
         record: int = found[0][0]
-        seen = (source.conversation, record, at, entry.call_id, place)
-        run("INSERT INTO appearances VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", *seen)
+        if not here:
+            seen = (source.conversation, record, at, entry.call_id, place)
+            run("INSERT INTO appearances VALUES (NULL, ?, ?, ?, ?, ?)", *seen)
         return record
 
 

@@ -104,7 +104,7 @@ class Turn:
             if isinstance(event, Text):
                 kind, text = classify(event, is_subagent=self.is_subagent)
                 if text:
-                    yield Entry(kind, (self._masked(text),), place=digest(kind, str(answers), text))
+                    yield Entry(kind, (self._masked(text),), place=digest(event.role, str(answers), text))
             elif isinstance(event, Call):
                 place = digest(event.id, event.name, event.input)
                 if uses_memory(event):

@@ -112,8 +112,11 @@ class ArchiveWriter:
         if self._archive and self._archive.database.is_replaced:
             self._let_go()
         archive = self._archive = self._archive or Archive(archive_path(settings), settings.store_timeout_seconds)
-        entries = job.turn.entries(archive.reached(job.source.conversation))
-        archive.add(job.source, entries, job.at, [item.chain for item in job.turn.request.items[-_REACHED_ITEMS:]])
+        reached = archive.reached(job.source.conversation)
+        chains = [item.chain for item in job.turn.request.items]
+        own = set(chains)
+        branches = [chain for chain in reached if chain not in own][: 2 * _REACHED_ITEMS]  # Forks and subagents.
+        archive.add(job.source, job.turn.entries(set(reached)), job.at, [*chains[-_REACHED_ITEMS:][::-1], *branches])
         archive.remove.keep_within(settings.archive_days, settings.archive_max_mb << 20, job.at)
 
     def _let_go(self) -> None:

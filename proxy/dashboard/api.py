@@ -13,6 +13,8 @@ from proxy.settings import Settings
 from proxy.version import __version__
 
 _PAGE = 50
+_QUICKLY_ADDED = 100
+"""With more conversations than this, a page shows its list before it waits for their totals."""
 _MAX_LISTED = 100_000
 
 
@@ -41,7 +43,7 @@ class Api:
             "recorded": len(rows),
             "all_projects": sorted({row.project for row in rows if row.project}),
             "all_clients": sorted({row.client for row in rows}),
-            "stats": self._overview.stats(selection),
+            "stats": None if query.get("quick") and len(rows) > _QUICKLY_ADDED else self._overview.stats(selection),
             **self._overview.listing(selection, _number(query, "limit", _MAX_LISTED) or _PAGE, query.get("q", "")),
         }
 

@@ -87,9 +87,11 @@ class Dashboard:
 
     def _answer(self, page: str, query: Mapping[str, str]) -> tuple[int, str]:
         from proxy.dashboard.api import Api
+        from proxy.insight.sources import NotFound
 
         self._api = self._api or Api(self._settings)
         try:
             return 200, json.dumps(self._api.answer(page, query))
         except LimpetError as error:
-            return 503 if isinstance(error, StoreError) else 404, json.dumps({"error": str(error)})
+            status = 503 if isinstance(error, StoreError) else 404 if isinstance(error, NotFound) else 400
+            return status, json.dumps({"error": str(error)})

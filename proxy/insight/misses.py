@@ -6,7 +6,7 @@ from typing import Literal
 
 from proxy.store.rows import RequestRow
 
-Cause = Literal["idle", "model", "tools", "system", "client_edit", "limpet", "thinking", "unexplained"]
+Cause = Literal["idle", "model", "tools", "system", "client_edit", "limpet", "thinking", "session", "unexplained"]
 
 CAUSE_NAMES: dict[Cause, str] = {
     "idle": "Idle expiry",
@@ -16,6 +16,7 @@ CAUSE_NAMES: dict[Cause, str] = {
     "client_edit": "Client edited its history",
     "limpet": "Limpet",
     "thinking": "Provider dropped thinking",
+    "session": "New session",
     "unexplained": "No change seen",
 }
 _MIN_LOST_TOKENS = 1_024
@@ -41,7 +42,10 @@ def find_miss(row: RequestRow, before: RequestRow, unanswered: Sequence[RequestR
     if row.input is None or row.cache_read is None:
         return None
     lost = min(cached_tokens(before), row.input) - row.cache_read
-    return Miss(*_cause(row, before, [*unanswered, row]), lost) if lost > _MIN_LOST_TOKENS else None
+    if lost <= 0:
+        return None
+    miss = Miss(*_cause(row, before, [*unanswered, row]), lost)
+    return miss if lost > _MIN_LOST_TOKENS or miss.cause == "limpet" else None
 
 
 def _duration(seconds: float) -> str:
@@ -78,6 +82,8 @@ def _cause(row: RequestRow, before: RequestRow, tries: list[RequestRow]) -> tupl
         return "limpet", "Limpet moved its clearing boundary, as the epoch policy does."
     if row.transformations:
         return "thinking", "The provider dropped thinking blocks."
+    if _differs(row.session, before.session) and row.dialect != "messages":
+        return "session", "A fork or a subagent began. The provider may keep a separate cache for each."
     if "unchecked" in verdicts:
         return "unexplained", "The provider holds history that Limpet did not see, so it could not compare."
     return "unexplained", "The prompt's start was unchanged. The provider may have evicted it, or an option changed."

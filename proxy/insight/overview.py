@@ -63,13 +63,14 @@ def steps_of(store: Store, conversation: str, find_rates: RateFinder) -> list[St
 
 def heading(row: ConversationRow, store: Store, archive: Archive | None) -> dict[str, Any]:
     """What tells a conversation from the others."""
+    first = store.ledger.requests.first("WHERE conversation = ? ORDER BY at", row.id)  # A subagent may join later.
     return {
         "id": row.id,
         "title": _title(archive, row.id),
         "project": row.project,
         "client": row.client,
         "session": row.session,
-        "is_subagent": "/" in (row.session or ""),
+        "is_subagent": "/" in (first.session or "") if first else False,
         "is_paused": store.ledger.is_paused(row.id, row.project),
         "started": row.started,
         "last_seen": row.last_seen,

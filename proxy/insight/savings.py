@@ -4,7 +4,7 @@ The provider's counts are the starting point. Only the characters that Limpet to
 is priced as the cache would have priced it: written when it first appears, and read after that.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import NamedTuple
@@ -64,11 +64,22 @@ def chars_per_token(rows: Sequence[RequestRow]) -> float:
     return median(samples) if samples else CHARS_PER_TOKEN
 
 
+def _parents_first(rows: Sequence[RequestRow]) -> Iterator[RequestRow]:
+    """In the order given, except where a clock that was set back has put a request before its parent."""
+    waiting = {row.id: row for row in rows}
+    for row in rows:
+        line, name = [], row.id
+        while found := waiting.pop(name, None):
+            line.append(found)
+            name = found.parent or ""
+        yield from reversed(line)
+
+
 def account(rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: RateFinder) -> list[Step]:
     """`rows` are one conversation's requests, in order."""
     ratio = chars_per_token(rows)
     steps: dict[str, Step] = {}
-    for row in rows:
+    for row in _parents_first(rows):
         before, unanswered = steps.get(row.parent or ""), []
         while before and before.row.input is None:
             unanswered.append(before.row)
@@ -92,7 +103,11 @@ def account(rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: 
 
 
 def _counted(row: RequestRow) -> Totals:
-    totals = Totals(1, cuts=row.new_cuts, recalls=row.recalls, binding_errors=row.binding_errors)
+    totals = Totals(1, cuts=row.new_cuts, recalls=row.recalls)
+    if row.prefix == "client_edit":
+        totals.client_binding_errors = row.binding_errors
+    else:
+        totals.binding_errors = row.binding_errors
     totals.prefix_changes = int(row.prefix == "limpet_changed")
     totals.signed_lost = int(row.transformations > 0 or row.signed_forwarded < row.signed_in)
     if row.input is not None or (row.status is not None and row.status < 300):  # A refused request is not billed.
@@ -135,8 +150,10 @@ def _add_dollars(step: Step, sent: int, is_extra: bool, rate: Rates) -> None:
         min(tokens, cached) * read + (tokens - min(tokens, cached)) * fresh
         for tokens, cached in zip(step.change, _change_in_cache(step), strict=True)
     )
-    if step.miss and step.miss.cause == "limpet":
-        totals.rewrite_usd = step.miss.tokens * (fresh - read)
+    if step.miss and step.miss.cause == "limpet" and step.before:
+        new_anyway = max(0, (step.without_limpet or 0) - (step.before.without_limpet or 0))
+        rewritten = (sent - (row.cache_read or 0) - new_anyway) * (fresh - read)
+        totals.rewrite_usd, totals.omitted_usd = max(0.0, rewritten), totals.omitted_usd - min(0.0, rewritten)
 
 
 def _change_in_cache(step: Step) -> Change:

@@ -34,6 +34,8 @@ class Totals:
     limpet_misses: int = 0
     signed_lost: int = 0
     binding_errors: int = 0
+    client_binding_errors: int = 0
+    """Those that followed the client's own edit of its history."""
     prefix_changes: int = 0
 
     omitted_tokens: int = 0
@@ -119,6 +121,7 @@ class Totals:
             (unpriced, "request", "had no known price or cache counts: left out of dollars. See the prices setting."),
             (self.unpriced_rounds, "judge round", "had an unknown cost, so the true net is lower than the known part."),
             (self.cut_short, "answer", "ended before the output was counted, so somewhat more was spent."),
+            (self.client_binding_errors, "request", "had earlier reasoning refused after the client's own edit."),
         ]
         return [f"{count(number, noun)} {rest}" for number, noun, rest in notes if number]
 

@@ -36,6 +36,7 @@ async function refresh() {
   if (answer.status === 200) {
     page.show(answer.data);
     display(page.element);
+    if (page.isIncomplete) refresh();
   } else {
     const message = answer.status === 401 ? locked() : failed(answer.data.error);
     if (!main.firstChild?.isEqualNode(message)) display(message);

@@ -3,7 +3,7 @@
 import { h, svg } from "./dom.js";
 import { compact } from "./format.js";
 
-const MARGIN = { left: 42, right: 4, top: 14, bottom: 20 };
+const MARGIN = { left: 42, right: 4, top: 16, bottom: 20 };
 const WIDEST_BAR = 36;
 const cursors = new Map(); // By chart, so that a live update leaves the cursor where it was.
 
@@ -16,13 +16,13 @@ function roundStep(span) {
 
 function scales(width, height, size, values) {
   const [least, most] = values.reduce(([a, b], value) => [Math.min(a, value ?? 0), Math.max(b, value ?? 0)], [0, 0]);
-  const step = roundStep(Math.max(1, (most - least) / (height > 150 ? 4 : 2)));
+  const step = roundStep(Math.max(1, (most - least) / (height > 150 ? 6 : 3)));
   const low = Math.floor(least / step) * step;
-  const high = Math.max(Math.ceil(most / step) * step, low + step);
+  const high = Math.max(most, low + step);
   const band = (width - MARGIN.left - MARGIN.right) / size;
   return {
     band,
-    ticks: Array.from({ length: Math.round((high - low) / step) + 1 }, (_, index) => low + index * step),
+    ticks: Array.from({ length: Math.floor((high - low) / step) + 1 }, (_, index) => low + index * step),
     x: (index) => MARGIN.left + band * (index + 0.5),
     y: (value) => MARGIN.top + ((high - value) / (high - low)) * (height - MARGIN.top - MARGIN.bottom),
   };
@@ -40,9 +40,11 @@ function axes({ x, y, band, ticks }, width, height, size, label) {
   ];
 }
 
-const points = ({ x, y }, values) => values.flatMap((value, index) => (value === null ? [] : `${x(index)},${y(value)}`));
+const points = ({ x, y }, values) =>
+  values.flatMap((value, index) => (value === null ? [] : `${x(index)},${y(value)}`));
 
-export const line = (scale, style, values) => svg(`polyline.line.${style}`, { points: points(scale, values).join(" ") });
+export const line = (scale, style, values) =>
+  svg(`polyline.line.${style}`, { points: points(scale, values).join(" ") });
 
 export const area = (scale, style, upper, lower) =>
   svg(`polygon.${style}`, { points: [...points(scale, upper), ...points(scale, lower).reverse()].join(" ") });
@@ -57,9 +59,11 @@ export function bars({ x, y, band }, colour, size, span) {
   return svg(`path.fill.c-${colour}`, { d: shapes.join("") });
 }
 
-export const dot = ({ x, y }, colour, index, value, r = 4.5) => svg(`circle.mark.c-${colour}`, { cx: x(index), cy: y(value), r });
+export const dot = ({ x, y }, colour, index, value, r = 4.5) =>
+  svg(`circle.mark.c-${colour}`, { cx: x(index), cy: y(value), r });
 
-export const flag = ({ x, y }, index, value) => svg("path.mark.c-miss", { d: `M${x(index)},${y(value) - 3}l-6,-11h12z` });
+export const flag = ({ x, y }, index, value) =>
+  svg("path.mark.c-miss", { d: `M${x(index)},${y(value) - 3}l-6,-11h12z` });
 
 /** `values` set the vertical scale; `draw(scale)` gives the shapes; `describe(index)` is the cursor's text. */
 export function chart({ id, title, height, size, values, label, draw, describe }) {
@@ -79,7 +83,9 @@ export function chart({ id, title, height, size, values, label, draw, describe }
 
   function move(event) {
     const at = cursors.get(id) ?? size - 1;
-    const to = { ArrowLeft: at - 1, ArrowRight: at + 1, PageUp: at - 10, PageDown: at + 10, Home: 0, End: size }[event.key];
+    const to = { ArrowLeft: at - 1, ArrowRight: at + 1, PageUp: at - 10, PageDown: at + 10, Home: 0, End: size }[
+      event.key
+    ];
     if (to === undefined || event.altKey || event.metaKey) return;
     event.preventDefault();
     point(to);
@@ -91,7 +97,8 @@ export function chart({ id, title, height, size, values, label, draw, describe }
     role: "application",
     "aria-label": `${title}. Use the arrow keys to read it.`,
     keydown: move,
-    pointermove: (event) => point(Math.floor((event.clientX - frame.getBoundingClientRect().left - MARGIN.left) / scale.band)),
+    pointermove: (event) =>
+      point(Math.floor((event.clientX - frame.getBoundingClientRect().left - MARGIN.left) / scale.band)),
     pointerleave: () => point(undefined),
   });
   frame.style.height = `${height}px`;
@@ -99,7 +106,9 @@ export function chart({ id, title, height, size, values, label, draw, describe }
     const width = frame.clientWidth;
     if (!frame.isConnected) return resizing.disconnect();
     scale = scales(width, height, size, values);
-    frame.replaceChildren(svg("svg", { width, height, "aria-hidden": true }, axes(scale, width, height, size, label), draw(scale), cursor));
+    frame.replaceChildren(
+      svg("svg", { width, height, "aria-hidden": true }, axes(scale, width, height, size, label), draw(scale), cursor),
+    );
     point(cursors.get(id));
   });
   resizing.observe(frame);

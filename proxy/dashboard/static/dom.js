@@ -7,7 +7,7 @@ const HIDDEN = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 function visible(text) {
   return text.replaceAll("\r\n", "\n").replace(HIDDEN, (char) => {
     const code = char.charCodeAt(0);
-    return code < 32 ? String.fromCharCode(0x2400 + code) : `\\u${code.toString(16).padStart(4, "0")}`;
+    return code < 256 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16)}`;
   });
 }
 
@@ -74,17 +74,34 @@ export function card(title, extras, ...body) {
 /** Each column is [heading, cell of a row, class]. */
 export function table(columns, rows) {
   const classed = (tag, name) => (name ? `${tag}.${name}` : tag);
-  const head = h("tr", columns.map(([title, , name]) => h(classed("th", name), { scope: "col" }, title)));
-  const body = rows.map((row) => h("tr", columns.map(([, cell, name]) => h(classed("td", name), cell(row)))));
+  const head = h(
+    "tr",
+    columns.map(([title, , name]) => h(classed("th", name), { scope: "col" }, title)),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      columns.map(([, cell, name]) => h(classed("td", name), cell(row))),
+    ),
+  );
   return h("div.scroll", h("table", h("thead", head), h("tbody", body)));
 }
 
 export function facts(pairs) {
-  return h("dl.facts", pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 export function meta(...items) {
-  return h("p.meta.soft", items.flat().filter(Boolean).map((item) => h("span", item)));
+  return h(
+    "p.meta.soft",
+    items
+      .flat()
+      .filter(Boolean)
+      .map((item) => h("span", item)),
+  );
 }
 
 export const tag = (text, kind) => h(kind ? `span.tag.${kind}` : "span.tag", text);

@@ -31,9 +31,12 @@ function dollarsTile(report) {
   const { usd } = report;
   if (!usd) return tile("Net at API prices", null, "unknown", "No request could be priced.");
   const spent = `${dollars(usd.spent)} spent`;
-  if (isOnlyShadow(report)) return tile("Would be worth", ESTIMATED(), dollars(usd.shadow), `At API prices, beside ${spent}`);
+  if (isOnlyShadow(report))
+    return tile("Would be worth", ESTIMATED(), dollars(usd.shadow), `At API prices, beside ${spent}`);
   const isPartial = usd.net === null;
-  const detail = isPartial ? "The known part only; see the note below" : `${percent(usd.known_net_share)} of the bill; ${spent}`;
+  const detail = isPartial
+    ? "The known part only; see the note below"
+    : `${percent(usd.known_net_share)} of the bill; ${spent}`;
   const basis = isPartial ? tag("partial", "warning") : ESTIMATED();
   return tile("Net at API prices", basis, signed(usd.known_net, dollars(usd.known_net)), detail);
 }
@@ -87,7 +90,12 @@ export function ledger({ tokens, usd }) {
     ["Tokens", (row) => row[1], "number"],
     ["At API prices", (row) => row[2], "number"],
   ];
-  const method = disclosure("method", "How this is worked out", () => h("div.stack.soft", METHOD.map((text) => h("p", text))));
+  const method = disclosure("method", "How this is worked out", () =>
+    h(
+      "div.stack.soft",
+      METHOD.map((text) => h("p", text)),
+    ),
+  );
   return card("From cuts to net saving", ESTIMATED(), h("div.ledger", table(columns, rows)), h("div.small", method));
 }
 
@@ -99,6 +107,7 @@ export function saving(report) {
   return signed(tokens.net, compact(tokens.net));
 }
 
-export const share = (report) => h("span.soft", percent(report.tokens?.[isOnlyShadow(report) ? "shadow_share" : "net_share"]));
+export const share = (report) =>
+  h("span.soft", percent(report.tokens?.[isOnlyShadow(report) ? "shadow_share" : "net_share"]));
 
 export const orDash = (number) => (number === 0 ? h("span.soft", "–") : whole(number));

@@ -4,7 +4,12 @@ const CLIENTS = { "claude-code": "Claude Code", codex: "Codex", opencode: "openc
 const known = (write) => (value) => (value === null || value === undefined ? "unknown" : write(value));
 const withOptions = (options) => {
   const format = new Intl.NumberFormat("en-US", options);
-  return known((value) => format.format(value || 0).replace("-", "−"));
+  return known((value) =>
+    format
+      .format(value || 0)
+      .replace("-", "−")
+      .replace("K", "k"),
+  );
 };
 
 export const whole = withOptions({});
@@ -21,7 +26,12 @@ export const projectName = (path) => path?.split(/[\\/]/).filter(Boolean).at(-1)
 export const titleOf = (conversation) => conversation.title ?? `Conversation ${conversation.id.slice(0, 8)}`;
 
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
-const MOMENT = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+const MOMENT = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "2-digit",
+  minute: "2-digit",
+});
 export const day = (iso) => DAY.format(new Date(`${iso}T12:00`));
 export const moment = (seconds) => MOMENT.format(seconds * 1000);
 

@@ -9,7 +9,12 @@ export const loading = () => h("p.soft", "Adding up…");
 export const locked = () =>
   page(
     "This page needs its token",
-    h("p", "Run ", h("code", "limpet dashboard"), " in a terminal. It opens this page with a token that only you can read."),
+    h(
+      "p",
+      "Run ",
+      h("code", "limpet dashboard"),
+      " in a terminal. It opens this page with a token that only you can read.",
+    ),
   );
 
 export const failed = (error) =>

@@ -34,30 +34,43 @@ function originalPiece(piece, isExpanded) {
     "header.row",
     h("b", `Lines ${piece.first}–${piece.last} ${piece.is_shadow ? "would be omitted" : "omitted"}`),
     h("span.grow", piece.explanation),
-    piece.score !== null && h("span", { title: "The judge's probability that these lines are needed" }, `Score ${score(piece.score)}`),
+    piece.score !== null && h("span", `Score ${score(piece.score)} (chance of being needed)`),
     piece.was_recalled && tag("recalled later", "recall"),
   );
+  const marker = !piece.is_shadow && h("p.marker", "In their place: ", h("code", piece.sent));
   const text = piece.original === null ? h("pre", "(not archived)") : folded(piece.original, isExpanded);
-  return h(`section.piece.omitted${piece.is_shadow ? ".shadow" : ""}`, header, text);
+  return h(`section.piece.omitted${piece.is_shadow ? ".shadow" : ""}`, header, text, marker);
 }
 
 function asSent({ pieces, is_archived: isArchived }) {
-  const shown = pieces.map((piece) => [piece.reason && !piece.is_shadow ? h("mark", piece.sent) : piece.sent, !isArchived && "\n"]);
+  const shown = pieces.map((piece) => [
+    piece.reason && !piece.is_shadow ? h("mark", piece.sent) : piece.sent,
+    !isArchived && "\n",
+  ]);
   return h("pre", shown);
 }
 
 function aside(one) {
   const known = [
     ["Original", one.original_chars === null ? "not archived" : `${whole(one.original_chars)} characters`],
-    [one.saved_chars < 0 ? "Added" : one.is_shadow ? "Would save" : "Saved", `${whole(Math.abs(one.saved_chars))} characters`],
+    [
+      one.saved_chars < 0 ? "Added" : one.is_shadow ? "Would save" : "Saved",
+      `${whole(Math.abs(one.saved_chars))} characters`,
+    ],
     ["Omitted", `${count(one.omitted_lines, "line")} in ${count(one.gaps, "span")}`],
     ["Recalled", count(one.recalled, "time")],
     ["Policy", one.policy],
     ["Judge", one.judge ?? "not asked"],
   ];
-  const advice = one.protections.map(({ setting, effect }) => h("div", h("code", setting), h("span.soft.small", effect)));
+  const advice = one.protections.map(({ setting, effect }) =>
+    h("div", h("code", setting), h("span.soft.small", effect)),
+  );
   const caveat = h("p.soft.small", "Settings apply to new results. This one is frozen, so that the cache stays valid.");
-  return h("div.stack", card("This result", null, facts(known)), advice.length > 0 && card("To keep results like it", null, h("div.advice", advice), caveat));
+  return h(
+    "div.stack",
+    card("This result", null, facts(known)),
+    advice.length > 0 && card("To keep results like it", null, h("div.advice", advice), caveat),
+  );
 }
 
 export function resultPage(id) {
@@ -69,7 +82,11 @@ export function resultPage(id) {
   };
   const element = slot((one, { isSent, isExpanded }) => {
     const from = one.conversation;
-    const back = h("a.clip", { href: from ? `#/c/${from.id}` : "#/", id: "back" }, `← ${from ? titleOf(from) : "All conversations"}`);
+    const back = h(
+      "a.clip",
+      { href: from ? `#/c/${from.id}` : "#/", id: "back" },
+      `← ${from ? titleOf(from) : "All conversations"}`,
+    );
     const toggles = [
       !isSent && toggle("expand", "Expand all", isExpanded, { isExpanded: !isExpanded }),
       toggle("original", "Original", !isSent, { isSent: false }),
@@ -77,9 +94,23 @@ export function resultPage(id) {
     ];
     const output = h("div.output", isSent ? asSent(one) : one.pieces.map((piece) => originalPiece(piece, isExpanded)));
     return [
-      h("div", h("p.small", back), h("h1", one.label || "A tool result"), meta(one.tool, moment(one.at), h("code", one.id))),
+      h(
+        "div",
+        h("p.small", back),
+        h("h1", one.label || "A tool result"),
+        meta(one.tool, moment(one.at), h("code", one.id)),
+      ),
       !one.is_archived && h("p.note", "The original is not in the archive, so only what Limpet changed can be shown."),
-      h("div.with-aside", card(isSent ? "What the model saw" : "What the tool printed", toggles, one.call && h("pre.call", one.call), output), aside(one)),
+      h(
+        "div.with-aside",
+        card(
+          isSent ? "What the model saw" : "What the tool printed",
+          toggles,
+          one.call && h("pre.call", one.call),
+          output,
+        ),
+        aside(one),
+      ),
     ];
   });
   return {
@@ -88,7 +119,10 @@ export function resultPage(id) {
     query: () => ({ id }),
     show(data) {
       document.title = `Result ${data.id} · Limpet`;
-      latest = { ...data, conversation: data.conversation && { id: data.conversation.id, title: data.conversation.title } };
+      latest = {
+        ...data,
+        conversation: data.conversation && { id: data.conversation.id, title: data.conversation.title },
+      };
       element.show(latest, view);
     },
   };

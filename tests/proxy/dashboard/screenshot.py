@@ -32,8 +32,8 @@ TASKS = [
 ]
 NOUNS = ["order", "invoice", "basket", "parcel", "refund", "coupon", "ledger", "address", "payment", "stock", "carrier"]
 VERBS = ["load", "check", "price", "merge", "split", "reserve", "cancel", "export", "settle", "notify"]
-LABEL = """() => document.querySelector(".brand").append(
-    Object.assign(document.createElement("span"), {className: "tag warning", textContent: "Simulated: invented data"}))"""
+LABEL = """() => document.querySelector(".brand").append(Object.assign(
+    document.createElement("span"), {className: "tag warning", textContent: "Simulated: invented data"}))"""
 
 
 def module(chance):
@@ -59,7 +59,7 @@ async def work(dialogue, chance, steps):
     files, to_recall = {}, steps // 2
     for step in range(steps):
         roll, name = chance.random(), f"src/{chance.choice(NOUNS)}_{chance.choice(VERBS)}.py"
-        if roll < 0.1 and files:
+        if roll < 0.05 and files:
             name = chance.choice(sorted(files))
             files[name] = files[name].replace("limit=", "limit=1", 2)
             await dialogue.call((f"cat {name}", files[name]))

@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+
+from bench.simulator import Fault
+from proxy.insight.misses import find_miss
+from proxy.insight.rates import no_rates
+from proxy.insight.savings import account
+from proxy.store.rows import RequestRow
+from tests.support.recorded import dialogue_in, timed_proxy
+
+
+def change_tools(dialogue):
+    dialogue.fields["tools"] = dialogue.body["tools"][:1]
+
+
+def edit_after_a_refusal(dialogue):
+    dialogue.history[0]["content"] = "Fix the other bug."
+    dialogue.simulator.inject(Fault(status=429))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause", "words"),
+    [
+        (lambda dialogue: dialogue.simulator.clock.advance(60), None, ""),
+        (lambda dialogue: dialogue.simulator.clock.advance(7_200), "idle", "Idle for 2 h; the cache lasts 30 min"),
+        (lambda dialogue: dialogue.fields.update(model="gpt-5.6"), "model", "from gpt-6.3-astra to gpt-5.6"),
+        (change_tools, "tools", "list of tools"),
+        (lambda dialogue: dialogue.fields.update(instructions="Be brief."), "system", "system prompt"),
+        (edit_after_a_refusal, "client_edit", "edited message 1."),
+    ],
+)
+async def test_each_miss_gets_its_cause(tmp_path, simulator, change, cause, words):
+    async with timed_proxy(tmp_path, simulator, policy="off") as proxy:
+        dialogue = dialogue_in("/work", simulator, proxy, "responses", session="one")
+        await dialogue.read("cart")
+        change(dialogue)
+        await dialogue.send()
+        await dialogue.send()
+    misses = [step.miss for step in account(proxy.requests(), [], no_rates) if step.miss]
+    assert [miss.cause for miss in misses] == ([cause] if cause else [])
+    assert all(words in miss.explanation for miss in misses)
+
+
+BEFORE = RequestRow("a", 0, dialect="responses", session="one", input=50_000, cache_read=0, cache_write=50_000)
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"prefix": "limpet_changed", "at": 9_999}, "limpet"),
+        ({"prefix": "moved"}, "limpet"),
+        ({"prefix": "moved", "at": 9_999}, "idle"),
+        ({"transformations": 2}, "thinking"),
+        ({"session": "one/helper"}, "session"),
+        ({"prefix": "stable"}, "unexplained"),
+    ],
+)
+def test_limpet_is_blamed_for_its_own_misses_and_no_others(fields, cause):
+    miss = find_miss(replace(BEFORE, cache_read=8_000, **fields), BEFORE)
+    assert (miss.cause, miss.tokens) == (cause, 42_000)
+
+
+def test_it_is_no_miss_if_nothing_was_cached_or_nothing_was_reported():
+    uncached = replace(BEFORE, dialect="messages", cache_write=0)
+    assert find_miss(uncached, uncached) is None
+    assert find_miss(replace(BEFORE, cache_read=None), BEFORE) is None
