@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter
-from itertools import chain
+from itertools import chain, islice
 
-from judge.local.features import Reading, SpanFeatures
+from judge.local.features import Line, Reading, SpanFeatures
 from judge.local.situation import FOREIGN_PATH, Focus, ResultFeatures, path_end
-from policies.actions import file_name, same_file
+from policies.actions import Action, file_name, same_file
 from policies.planner import Survey
 from policies.shell import DIFF, LOG, READ, SEARCH, FileRead
 from policies.spans import DEFINITION, Span, match_path
@@ -16,9 +16,12 @@ NARROW_LINES = 80
 MAX_LISTED_FILES = 30
 """A search that hits more files than this is too broad for each file to matter."""
 
+_CODEX_TOOLS = frozenset({"exec", "wait", "exec_command", "write_stdin", "shell", "shell_command", "local_shell"})
 _CLOSING_LINES = 3
 _RARE_USES = 10
-_WARNING = re.compile(r"[\s\[]{0,8}(?:npm )?warn|.{0,300}?: \w{0,30}warning\b", re.IGNORECASE)
+_MAX_WARNINGS = 20
+_WARNING = re.compile(r"\b(?:warn|WARN)(?:ing|ING)?\b|Warning\b")
+_PROSE_CHARS_PER_ARTICLE = 250
 
 
 def _is_wanted(read: FileRead, focus: Focus) -> bool:
@@ -38,14 +41,25 @@ def open_spans(survey: Survey, focus: Focus) -> list[Span]:
     return [span for span in survey.spans if all(map(match_path, survey.view.texts[span.start : span.stop]))]
 
 
-def stakes_of(result: ResultFeatures, span: SpanFeatures) -> int:
+def client_stakes(action: Action) -> float:
+    """A character cut saves less with Codex, whose tokens are longer and whose conversations have fewer requests."""
+    return 1.6 if action.tool in _CODEX_TOOLS else 1.0
+
+
+def stakes_of(result: ResultFeatures, span: SpanFeatures, lines: list[Line]) -> int:
     """How many times a new line counts.
 
-    A document is read to be understood, which leaves no trace in hindsight. The matches in the project's own files
+    Prose is read to be understood, which leaves no trace in hindsight. The matches in the project's own files
     are often the list of places to change, and are then needed all at once.
     """
     is_own_match = result.is_search and not (result.is_foreign_file or span.in_foreign_file)
-    return 2 if result.is_prose_file or is_own_match else 1
+    is_code = (result.is_read or result.is_search or result.is_diff) and not result.is_data_file
+    return 2 if result.is_prose_file or is_own_match or (not is_code and _reads_as_prose(lines)) else 1
+
+
+def _reads_as_prose(lines: list[Line]) -> bool:
+    text = " ".join([line.text for line in lines])
+    return (text.count(" the ") + text.count(" a ")) * _PROSE_CHARS_PER_ARTICLE >= len(text)
 
 
 def landmarks(survey: Survey, spans: list[Span]) -> set[int]:
@@ -62,7 +76,7 @@ def landmarks(survey: Survey, spans: list[Span]) -> set[int]:
         own = [line for path, line in first_matches.items() if not FOREIGN_PATH.search(path)]
         kept.update(own if len(own) <= MAX_LISTED_FILES else ())
     if LOG in kinds:
-        kept.update(line for line, body in lines if ("arn" in body or "ARN" in body) and _WARNING.match(body))
+        kept.update(islice((line for line, body in lines if _WARNING.search(body, 0, 300)), _MAX_WARNINGS))
         kept.update(view.content[-_CLOSING_LINES:])
     return kept
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from judge.local.features import Reading, SpanFeatures, pieces
 from judge.local.forest import Forest
-from judge.local.guards import landmarks, likely_answers, open_spans, stakes_of
+from judge.local.guards import client_stakes, landmarks, likely_answers, open_spans, stakes_of
 from judge.local.model import SHIPPED_MODEL, load_model, probability
 from judge.local.situation import Focus, ResultFeatures, result_features
 from judge.protocol import Batch, Verdicts
@@ -16,9 +16,9 @@ from policies.planner import Survey
 from policies.vocabulary import Vocabulary
 
 TOLERANCES = {
-    "careful": Tolerance(0.15, 3_500),
-    "balanced": Tolerance(0.25, 2_200),
-    "aggressive": Tolerance(0.5, 1_200),
+    "careful": Tolerance(0.2, 3_000),
+    "balanced": Tolerance(0.35, 1_600),
+    "aggressive": Tolerance(0.6, 800),
 }
 MAX_LINES = 10_000
 """Of one batch, about this many are scored and the rest are kept, so that the deadline is met."""
@@ -37,7 +37,7 @@ def _score_lines(forest: Forest, known: Vocabulary, focus: Focus, survey: Survey
         kept = landmarks(survey, spans) | likely_answers(reading, focus)
         for group, features in zip(reading.groups, reading.span_features(), strict=True):
             for_span = forest.narrow(for_result, features, _FIRST_SPAN_FEATURE)
-            stakes = stakes_of(shared, features)
+            stakes = client_stakes(survey.action) * stakes_of(shared, features, group)
             scores = {line.number: 0.0 for line in group if line.number not in kept}
             for line in group:
                 if line.news and line.number in scores:
