@@ -13,9 +13,8 @@ from policies.gate import CHARS_PER_TOKEN
 from proxy.insight.misses import Miss, cached_tokens, find_miss
 from proxy.insight.rates import RateFinder
 from proxy.insight.totals import Totals
-from proxy.prices import OWN_PRICES, PER_MILLION, RATE_NAMES, Cost, Rates, cost_parts
+from proxy.prices import PER_MILLION, Rates, cost_at
 from proxy.store.rows import JudgeRow, RequestRow
-from proxy.usage import Usage
 
 _MIN_SAMPLE_CHARS = 2_000
 _PLAUSIBLE_CHARS_PER_TOKEN = (1.5, 6.0)
@@ -167,9 +166,3 @@ def _change_in_cache(step: Step) -> Change:
         earlier = earlier.before
     # A conversation that starts from a warm cache carries results that another one paid to write.
     return step.change if read and not step.before else Change()
-
-
-def cost_at(rate: Rates, usage: Usage) -> Cost | None:
-    """Every rate is overridden, so which model is named does not matter, as long as it needs no look-up."""
-    model = next(iter(OWN_PRICES))
-    return cost_parts(model, usage, {model: {name: getattr(rate, name) for name in RATE_NAMES}})

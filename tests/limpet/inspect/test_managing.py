@@ -68,7 +68,7 @@ async def test_a_resume_does_not_bring_forgotten_text_back(limpet, state, simula
     async with timed_proxy(state, simulator) as proxy:
         dialogue = dialogue_in("/work", simulator, proxy, "responses", "A private task.")
         cut = await dialogue.read("cart")
-        await dialogue.say("Keep it private.")
+        await dialogue.say("Go on.")
     ran = limpet("forget", "--all", "--yes", *only)
     async with timed_proxy(state, simulator) as proxy:
         dialogue.url = proxy.url
