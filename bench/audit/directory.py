@@ -4,9 +4,9 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 FORMAT = 1
 MANIFEST, ENDING, DECLARATION = "run.json", "ended.json", "audit.json"
@@ -15,6 +15,7 @@ _NOT_EVIDENCE = ("interrupted", "workspace")
 """In a bench run: attempts that were abandoned and run again, and the agent's own files."""
 
 Model = TypeVar("Model", bound=BaseModel)
+FileName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,100}$")]
 
 
 class Unreadable(Exception):
@@ -43,7 +44,7 @@ class Declaration(BaseModel):
 
 
 class Row(BaseModel):
-    id: str
+    id: FileName
     parent: str | None
     dialect: Literal["messages", "responses", "chat"]
     kind: Literal["generate", "compact", "count", "warmup"]
@@ -56,7 +57,7 @@ class Listed(BaseModel):
     item: int
     call_id: str
     key: str
-    decision: str | None
+    decision: FileName | None
 
 
 class Payload(BaseModel):
@@ -79,6 +80,11 @@ class RequestRecord(BaseModel):
     betas_added: list[str]
     results: list[Listed]
     marks: list[Mark]
+    verdicts: list[dict[str, Any]]
+
+
+class JudgeRound(BaseModel):
+    request: str
 
 
 class ReplyRecord(BaseModel):

@@ -17,7 +17,6 @@ _OPENING, _RECALL = "[limpet: ", "limpet:recall"
 _REMINDER, _REMINDER_END = "<system-reminder>", "</system-reminder>"
 _LINE_BREAKS = ("\n", "\r", "\\n", "\\r", '"')
 """A result's lines may lie inside a JSON string."""
-_KEY = re.compile(r"[\w-]{1,100}")
 
 
 class _Misfit(Exception):
@@ -59,8 +58,6 @@ class Results:
         self._forwarded |= used
 
     def _decision(self, key: str, block: Block) -> Decision:
-        if not _KEY.fullmatch(key):
-            raise _Misfit("decision", "the record names no possible decision")
         if is_new := key not in self.decisions:
             self.decisions[key] = read(self._folder / f"{key}.json", Decision)
         decision = self.decisions[key]
@@ -111,7 +108,7 @@ def _holds_in_order(text: str, pieces: Iterable[str]) -> bool:
 
 def _check_recall(edit: Edit, source: Decision) -> None:
     gaps = [_readings(gap.original) for gap in source.edits if gap.is_omission]
-    omitted = "\n".join(readings[which] for which in (0, -1) for readings in gaps)
+    omitted = "\n".join(reading for readings in gaps for reading in readings)
     for reading in _readings(edit.text):
         if _holds_in_order(omitted, (line for line in reading.split("\n") if not line.startswith(_OPENING))):
             return

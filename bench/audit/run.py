@@ -12,6 +12,7 @@ from bench.audit.directory import (
     Decision,
     Declaration,
     Ending,
+    JudgeRound,
     Manifest,
     Unreadable,
     declaration_for,
@@ -121,6 +122,11 @@ class _Auditor:
         self._report.requests.append(summary)
         for problem in self._check(request, declared, summary):
             self._report.note(number, problem)
+        if request.reply and any(span.get("score") is not None for span in request.record.verdicts):
+            try:
+                read(self._folder / "judge" / f"{request.record.row.id}.json", JudgeRound)
+            except Unreadable as error:
+                self._report.note(number, Problem("missing", f"judge/{error.path.name}", str(error)))
 
     def _check(self, request: Request, declared: Declaration, summary: RequestAudit) -> Iterator[Problem]:
         row, place = request.record.row, self._prefixes.place(request)

@@ -22,10 +22,11 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-@pytest.mark.parametrize("name", [*FILES, "a decision"])
+@pytest.mark.parametrize("name", [*FILES, "a decision", "a round"])
 def test_a_damaged_file(recorded, name, damage):
     run = recorded()
-    path = run.decision(2) if name == "a decision" else run.folder / name
+    named = {"a decision": run.decision(2), "a round": min((run.folder / "judge").iterdir())}
+    path = named.get(name, run.folder / name)
     DAMAGE[damage](path)
     report = run.audit()
     assert report.verdict == "incomplete"
@@ -37,6 +38,14 @@ def test_a_missing_folder(recorded, name):
     run = recorded()
     shutil.rmtree(run.folder / name)
     assert run.audit(allow_interrupted=True).verdict == "incomplete"
+
+
+def test_after_a_kill_the_loss_of_the_last_requests_shows_in_their_decisions(recorded):
+    run = recorded()
+    (run.folder / "ended.json").unlink()
+    assert run.audit().verdict == "pass"
+    shutil.rmtree(run.folder / "requests" / "000006")
+    assert "requests are missing" in run.audit().gaps[0].message
 
 
 def test_files_in_the_wrong_folder(recorded):
