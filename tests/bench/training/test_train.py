@@ -20,14 +20,15 @@ def habit(name, files=3):
     steps = []
     for number in range(files):
         code = [f"use_{name}_{number}_{line}(order, with_some_more_words)" for line in range(80)]
-        comments = [f"# remark {name} {number} {line} {'that nobody will quote ' * 7}" for line in range(80)]
+        comments = [f"// remark {name} {number} {line} {'that nobody will quote ' * 7}" for line in range(80)]
         steps += [(f"cat m{number}.py", "\n".join(code + comments)), ("true\n" + "\n".join(code), "")]
     return recording_of(steps)
 
 
 def write(folder, name, files=3):
     recording = habit(name, files)
-    requests = [{"upto": request.upto, "usage": {"input_tokens": 90_000}} for request in recording.requests]
+    usage = {"input_tokens": 90_000, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0, "output_tokens": 9}
+    requests = [{"upto": request.upto, "usage": usage} for request in recording.requests]
     record = {"client": "claude-code", "source": {"repo": name}, "messages": recording.items, "requests": requests}
     (folder / f"{name}.json").write_text(json.dumps(record))
 

@@ -68,7 +68,7 @@ def test_a_second_run_in_another_order_shows_what_changed_and_how_it_ended():
 def test_each_level_cuts_more_than_the_one_before(tmp_path):
     model = tmp_path / "one in fifty.json"
     model.write_text(dump_model([-3.9]))
-    text = "\n".join(f"{'x' * width} {number:02}" for width in (30, 50, 90) for number in range(40))
+    text = "\n".join(f"{'x' * width} {number:02}" for width in (22, 45, 90) for number in range(40))
     sizes = [len(Session(Local(level, model)).bash("cat a.py", text).text) for level in LEVELS]
     assert sizes[0] > sizes[1] > sizes[2]
 
@@ -138,3 +138,27 @@ async def test_other_tasks_run_while_a_large_result_is_judged():
 
 async def test_an_empty_batch_has_no_scores():
     assert (await LocalJudge().score(Batch(Session().context, [], 0))).scores == {}
+
+
+SENTENCES = [f"The reviewer thinks that the {word} is a risk to the release." for word in map(str, range(10, 70))]
+RECORDS = [line.replace(" ", "|") for line in SENTENCES]
+
+
+@pytest.mark.parametrize(
+    ("tool", "given", "lines", "times"),
+    [
+        ("Bash", {"command": "./report"}, RECORDS, 1),
+        ("Bash", {"command": "./report"}, SENTENCES, 2),
+        ("Bash", {"command": "cat notes.md"}, RECORDS, 2),
+        ("Bash", {"command": "rg risk src"}, RECORDS, 2),
+        ("Bash", {"command": "rg risk node_modules/x"}, RECORDS, 1),
+        ("exec_command", {"cmd": "./report"}, RECORDS, 1.6),
+    ],
+)
+def test_a_new_line_counts_for_more_where_a_miss_costs_more(tmp_path, tool, given, lines, times):
+    model = tmp_path / "even.json"
+    model.write_text(dump_model([0.0]))
+    session = Session(Local(model=model))
+    [survey] = session.survey([(tool, given, ["\n".join(lines)])])
+    session.judge(Batch(session.context, [survey], 60_000))
+    assert survey.line_scores[30] == pytest.approx(1 - 0.5**times)
