@@ -20,7 +20,7 @@ def habit(name, files=3):
     steps = []
     for number in range(files):
         code = [f"use_{name}_{number}_{line}(order, with_some_more_words)" for line in range(80)]
-        comments = [f"// remark {name} {number} {line} {'that nobody will quote ' * 7}" for line in range(80)]
+        comments = [f"// remark {name} {number} {line} {'that nobody will quote ' * 7}." for line in range(80)]
         steps += [(f"cat m{number}.py", "\n".join(code + comments)), ("true\n" + "\n".join(code), "")]
     return recording_of(steps)
 
