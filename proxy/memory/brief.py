@@ -11,7 +11,7 @@ from policies.gate import CHARS_PER_TOKEN
 from proxy.errors import LimpetError
 from proxy.memory.notes import Note
 from proxy.memory.plans import Step
-from proxy.memory.words import restates, shortened, stems
+from proxy.memory.words import shortened, stems
 
 DEFAULT_BUDGET = 1_000
 MIN_BUDGET = 150
@@ -78,8 +78,10 @@ def compose(
     if budget < MIN_BUDGET:
         raise LimpetError(f"a brief needs a budget of at least {MIN_BUDGET} tokens.")
     longest = int(budget * CHARS_PER_TOKEN * _SHARE_OF_ONE_LINE)
-    ordered = sorted(notes, key=lambda note: note.at)
-    lines = [Line(note.kind, note.text, (note.id, *note.sources)) for note in ordered]
+    finished = [(one.at, stems(one.text)) for one in notes if one.kind == "done"]
+    finished += [(step.at, stems(step.text)) for step in steps if step.status == "done"]
+    notes = [note for note in sorted(notes, key=lambda note: note.at) if not _is_overtaken(note, finished)]
+    lines = [Line(note.kind, note.text, (note.id, *note.sources)) for note in notes]
     planned = list(_plan_lines(steps, notes))
     lines += planned
     lines += [Line("instruction", shortened(text, longest), (record,)) for record, text in instructions]
@@ -96,13 +98,19 @@ def compose(
     return Brief(text, kept, left_out, tokens, replay_tokens)
 
 
+def _is_overtaken(note: Note, finished: Sequence[tuple[float, set[str]]]) -> bool:
+    """Open work that was later marked done, in the same words."""
+    said = note.kind in ("open", "next") and stems(note.text)
+    return bool(said) and any(at > note.at and done == said for at, done in finished)
+
+
 def _plan_lines(steps: Sequence[Step], notes: Sequence[Note]) -> Iterator[Line]:
     """A step that a note also covers is left to the note, unless only the plan knows that it is done."""
     noted = [(note.kind, stems(note.text)) for note in notes if note.kind in ("done", "open", "next")]
 
     def is_noted(step: Step) -> bool:
         words = stems(step.text)
-        kinds = {kind for kind, said in noted if restates(said, words) and restates(words, said)}
+        kinds = {kind for kind, said in noted if said == words}
         return "done" in kinds if step.status == "done" else bool(kinds)
 
     unnoted = [step for step in steps if not is_noted(step)]

@@ -68,7 +68,7 @@ def _edit_tasks(tasks: dict[str, Step], event: PlanEvent) -> None:
     number = str(given.get("taskId"))
     if task := tasks.get(number):
         status = _STATUSES.get(str(given.get("status")), task.status)
-        tasks[number] = replace(task, text=str(given.get("subject") or task.text), status=status)
+        tasks[number] = replace(task, text=str(given.get("subject") or task.text), status=status, at=event.at)
         if given.get("status") == "deleted":
             del tasks[number]
 

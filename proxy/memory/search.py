@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 
 from proxy.archive import Archive, Record
 from proxy.archive.entries import NOT_ARCHIVED
@@ -114,8 +115,10 @@ class Search:
         words = telling_words(match.sentence)
         telling = sorted(match.codes)[:4] or sorted(words, key=len)[-4:]
         terms = [Term((word,), len(word)) for word in telling]
-        near = f"NEAR({' '.join(map(quoted, telling))}, 20)"
-        for probe in (near, all_of([near, quoted(*match.words[:8])])) if telling else ():
+        probes = [_near(telling), all_of([_near(telling), quoted(*match.words[:8])])]
+        if match.record.kind not in ("call", "result") and len(telling) == 4:  # Prose adds words of its own.
+            probes.insert(0, " OR ".join(map(_near, combinations(telling, 3))))
+        for probe in probes if telling else ():  # Each is narrower than the one before.
             earliest = self._index.ids(probe, _PROBED, oldest=True, before=match.record.id)
             for record in filter(None, map(self._record, earliest)):
                 earlier = (Match(record, passage) for passage in passages(record.text, terms)[:3])
@@ -124,6 +127,10 @@ class Search:
             if len(earliest) < _PROBED:
                 break
         return []
+
+
+def _near(words: Sequence[str]) -> str:
+    return f"NEAR({' '.join(map(quoted, words))}, 20)"
 
 
 def _insert(match: Match, hits: list[Match]) -> None:

@@ -1,0 +1,24 @@
+from contextlib import closing
+
+import pytest
+
+from bench.evaluation.course import simulated
+from bench.evaluation.model import ToolSpec, connect, json_object, user_message
+from bench.simulator import Call, Reply, scripted
+
+
+@pytest.mark.parametrize("name", ["claude-opus-5-6", "gpt-6.3-astra"])
+def test_a_tool_round_trip_keeps_the_reasoning_valid(name):
+    script = scripted(Reply(calls=[Call("add", {"to": 2})]), lambda prompt: Reply(prompt.results[0].text))
+    tools, items = [ToolSpec("add", "Adds.", {"type": "object"})], [user_message("Go.")]
+    with simulated(script) as endpoint, closing(connect(name, endpoint)) as model:
+        first = model.ask("Be brief.", items, tools)
+        [call] = first.calls
+        second = model.ask("Be brief.", [*items, *first.items, *model.results([(call.id, "three")])], tools)
+    assert (call.arguments, second.text) == ({"to": 2}, "three")
+    assert second.usage.input > first.usage.input > 0
+
+
+def test_the_last_whole_object_of_an_answer_counts():
+    assert json_object('{"draft": 1} so {oops ```{"a": {"b": 2}}``` {') == {"a": {"b": 2}}
+    assert json_object("no idea") == {}

@@ -1,0 +1,3 @@
+from tests.support.memory import memory
+
+__all__ = ["memory"]
