@@ -1,6 +1,7 @@
 """Decides whether an arm has earned a recommendation. Whatever is missing counts against it."""
 
 import json
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, get_args
@@ -131,7 +132,9 @@ def _evidence_checks(cell: Cell, relevant: Sequence[Submission], live: Sequence[
     flaws = [f"{one.run.folder}: {flaw}" for one in live for flaw in run_flaws(one.run, one.plan, one.results)]
     if len({one.setup(cell.provider) for one in live}) > 1:
         flaws.append("the runs differ in model, driver, settings, versions or source")
-    yield Check("sound runs", bool(live) and not flaws, "; ".join(flaws) or ("finished, unchanged" if live else "none"))
+    interrupted = sum(len(one.run.interrupted()) for one in live)
+    sound = f"finished, with {interrupted} interrupted attempt(s)" if live else "none"
+    yield Check("sound runs", bool(live) and not flaws, "; ".join(flaws) or sound)
 
 
 def _arm_checks(arms: dict[str, Summary]) -> Iterator[Check]:
@@ -152,10 +155,12 @@ def _comparisons(ours: Summary, theirs: Summary, name: str) -> Iterator[Check]:
         f"{percent(success)} against {percent(other)}; at most {MOST_SUCCESS_LOST * 100:g} points worse",
     )
     cost, other = ours.cost_per_success, theirs.cost_per_success
+    other = math.inf if not theirs.passed and theirs.means["cost"] else other
+    shown = "no success" if other == math.inf else dollars(other)
     yield Check(
         f"cost per success against {name}",
         _is_within(cost, other, 1 - LEAST_COST_SAVED),
-        f"{dollars(cost)} against {dollars(other)}; at least {LEAST_COST_SAVED:.0%} better",
+        f"{dollars(cost)} against {shown}; at least {LEAST_COST_SAVED:.0%} better",
     )
     seconds, other = ours.p90_seconds, theirs.p90_seconds
     yield Check(

@@ -35,9 +35,16 @@ ARMS = {
         Arm(BASELINE, "The same proxy and client, with no cuts."),
         Arm("sticky", "Limpet's default policy.", "sticky", has_judge=True, may_be_promoted=True),
         Arm("dedupe", "Repeats only.", "dedupe", may_be_promoted=True),
-        Arm(EPOCH, "Sticky, and a clearing boundary that moves rarely.", "epoch", has_judge=True, may_be_promoted=True),
+        Arm(
+            EPOCH,
+            "Sticky and a clearing boundary, by default at native's trigger and keep.",
+            "epoch",
+            has_judge=True,
+            may_be_promoted=True,
+        ),
         Arm(NATIVE, "The provider clears old tool results.", provider="anthropic"),
-        Arm(COMPACTION, "The provider replaces the history with a summary."),
+        # Claude Code drops a compaction block that it did not ask for, and the provider then rejects its thinking.
+        Arm(COMPACTION, "The provider replaces the history with a summary.", drivers=("builtin", "codex")),
         Arm(
             "continuation",
             "The provider holds the history, by previous_response_id over HTTP.",

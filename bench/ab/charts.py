@@ -1,10 +1,12 @@
 """The plots of an A/B report."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 
 from bench import plots
 from bench.ab.comparison import Comparison
+from bench.ab.result import TrialResult
 from bench.ab.summary import COST_PARTS, Summary
 from bench.report import Chart
 from bench.stats import Interval
@@ -31,20 +33,28 @@ def cost_split(comparison: Comparison) -> Chart:
 
 
 def contexts(comparison: Comparison) -> Iterator[Chart]:
-    """For the workloads that take most input. Arms that draw the very same line share it."""
+    """For the workloads that take most input."""
     by_size = sorted(comparison.workloads.items(), key=lambda named: -_most_input(named[1]))
     for workload, one in by_size[:_MOST_CONTEXT_CHARTS]:
-        lines: dict[tuple[int | None, ...], list[str]] = {}
-        for arm, trials in one.trials.items():
-            lines.setdefault(tuple(request.context for request in trials[0].requests if not request.error), []).append(
-                arm
-            )
-        series = {
-            " = ".join(arms): [plots.Point(number, size) for number, size in enumerate(sizes, 1)]
-            for sizes, arms in lines.items()
-        }
+        first_trials = {arm: one.trials[arm][0] for arm in comparison.trials if arm in one.trials}
         title = f"Context by request: {workload}, first trial"
-        yield Chart(plots.lines(series, title=title, x_label="request", y_label="input tokens"))
+        yield Chart(plots.lines(_lines(first_trials), title=title, x_label="request", y_label="input tokens"))
+
+
+def _lines(trials: Mapping[str, TrialResult]) -> dict[str, list[plots.Point]]:
+    """A line that would hide an earlier one is only named, which keeps each arm's colour from chart to chart."""
+    lines: dict[str, list[plots.Point]] = {}
+    for arm, trial in trials.items():
+        sizes = (request.context for request in trial.requests if not request.error)
+        points = [plots.Point(number, size) for number, size in enumerate(sizes, 1)]
+        twin = next((name for name, drawn in lines.items() if drawn and _is_alike(points, drawn)), None)
+        lines[f"{arm} (as {twin})" if twin else arm] = [] if twin else points
+    return lines
+
+
+def _is_alike(ours: Sequence[plots.Point], theirs: Sequence[plots.Point]) -> bool:
+    pairs = zip(ours, theirs, strict=False)
+    return len(ours) == len(theirs) and all(math.isclose(a.y or 0, b.y or 0, rel_tol=0.01) for a, b in pairs)
 
 
 def _most_input(comparison: Comparison) -> float:

@@ -67,7 +67,7 @@ def comparisons(plan: Plan, results: Sequence[TrialResult]) -> list[Comparison]:
     found = []
     for (provider, cache), trials in grouped(results, lambda trial: (trial.provider, trial.cache)).items():
         by_arm = grouped(trials, lambda trial: trial.arm)
-        in_order = {arm: by_arm[arm] for arm in plan.arms if arm in by_arm}
+        in_order = {arm: by_arm[arm] for arm in plan.arms.get(provider, ()) if arm in by_arm}
         found.append(Comparison(provider, cache, plan.models[provider], in_order))
     return found
 

@@ -21,6 +21,7 @@ ALL = "all"
 MODELS: dict[Provider, str] = {"anthropic": "claude-opus-5-6", "openai": "gpt-6.3-astra"}
 _PROVIDER_OF: dict[str, Provider] = {"claude": "anthropic", "codex": "openai"}
 _SMALL_MATRIX = ("serial-reads", "read-write", "root-cause", "rewrite", "recall-edit")
+_SMALL_OPENAI_ARMS = (BASELINE, "sticky", "continuation", "websocket")
 _LIVE_ARMS = (BASELINE, "sticky", "native", "compaction", "continuation", "websocket")
 _TUNING = {
     *("level", "gate_tokens", "min_result_chars", "min_judged_chars", "recall_page_chars", "prices", "ca_bundle"),
@@ -68,7 +69,7 @@ class Plan(BaseModel):
     models: dict[Provider, str]
     workloads: list[str]
     caches: list[Cache]
-    arms: list[str]
+    arms: dict[Provider, list[str]]
     trials: int
     seed: int
     thresholds: Thresholds
@@ -77,6 +78,11 @@ class Plan(BaseModel):
     prefix_mismatch: Literal["error", "drop_block"] | None = None
     drop_reasoning: bool = False
     upstream: str | None = None
+
+    @property
+    def labels(self) -> list[str]:
+        """Every arm, whichever provider it runs on."""
+        return list(dict.fromkeys(label for labels in self.arms.values() for label in labels))
 
     def task(self, trial: Trial) -> Task:
         return WORKLOADS[trial.workload].task(self.seed, trial.repeat)
@@ -92,7 +98,7 @@ class Plan(BaseModel):
         # With one turn there is no pause in which a cache could go cold.
         pausing = {name for name in self.workloads if len(WORKLOADS[name].task(self.seed, 0).turns) > 1}
         for repeat, provider, cache in product(range(self.trials), self.models, self.caches):
-            arms = [label for label in self.arms if arm_of(label).runs_on(provider, self.driver)]
+            arms = self.arms[provider]
             for place, workload in enumerate(name for name in self.workloads if cache == "warm" or name in pausing):
                 for arm in reversed(arms) if (repeat + place) % 2 else arms:
                     yield provider, workload, cache, repeat, arm
@@ -114,13 +120,20 @@ def make_plan(
     """Fills in the defaults, and refuses what could not run. Each list also takes commas, and `all`."""
     _chosen("--driver", [driver], get_args(Driver))
     models = _models(driver, _chosen("--provider", providers, MODELS), model, live)
+    is_small = len(models) > 1 and not providers and not arms
+    names = _arm_names(_chosen("--arm", arms, ARMS), live, driver, models, is_small=is_small)
+    judged_by = _chosen("--judge", judges, get_args(JudgeName))
+    labels = {
+        provider: list(_labels(chosen, judged_by, has_stand_in=not (live or (is_small and provider == "openai"))))
+        for provider, chosen in names.items()
+    }
     plan = Plan.model_validate(
         {
             "driver": driver,
-            "models": models,
+            "models": {provider: models[provider] for provider in names},
             "workloads": _chosen("--workload", workloads, WORKLOADS) or _SMALL_MATRIX,
             "caches": _chosen("--cache", caches, get_args(Cache)) or ["warm"],
-            "arms": _arm_labels(arms, _chosen("--judge", judges, get_args(JudgeName)), live, driver, models),
+            "arms": labels,
             "tuning": settings.model_dump(mode="json", include=_TUNING),
             "trials": 1,
             "seed": 0,
@@ -130,9 +143,9 @@ def make_plan(
     )
     if not plan.schedule():
         raise LimpetError("--cache cold needs a workload with more than one turn, such as read-write.")
-    if plan.prefix_mismatch and "anthropic" not in models:
+    if plan.prefix_mismatch and "anthropic" not in plan.models:
         raise LimpetError("--prefix-mismatch is a setting of Claude models. Use it with --provider anthropic.")
-    if plan.drop_reasoning and all(arm_of(label).name != SNAPSHOT for label in plan.arms):
+    if plan.drop_reasoning and all(arm_of(label).name != SNAPSHOT for label in plan.labels):
         raise LimpetError("--drop-reasoning applies only to --arm snapshot.")
     return plan
 
@@ -155,18 +168,22 @@ def _models(driver: str, providers: list[str], model: str | None, live: bool) ->
     return {provider: model or default for provider, default in MODELS.items() if provider in providers}
 
 
-def _arm_labels(given: Sequence[str], judges: list[str], live: bool, driver: Any, providers: Any) -> list[str]:
-    def runs(name: str) -> bool:
-        return any(ARMS[name].runs_on(provider, driver) for provider in providers)
+def _arm_names(named: list[str], live: bool, driver: Any, providers: Any, *, is_small: bool) -> dict[str, list[str]]:
+    usual = _LIVE_ARMS if live else [name for name in ARMS if name not in (SNAPSHOT, PROBE)]
+    chosen = {}
+    for provider in providers:
+        names = named or (_SMALL_OPENAI_ARMS if is_small and provider == "openai" else usual)
+        chosen[provider] = [name for name, arm in ARMS.items() if name in names and arm.runs_on(provider, driver)]
+    for arm in (ARMS[name] for name in named if len(named) < len(ARMS)):
+        if not any(arm.name in names for names in chosen.values()):
+            needs = (
+                f"--driver {' or '.join(arm.drivers)}" if driver not in arm.drivers else f"--provider {arm.provider}"
+            )
+            raise LimpetError(f"--arm {arm.name} needs {needs}.")
+    return {provider: names for provider, names in chosen.items() if names}
 
-    named = _chosen("--arm", given, ARMS)
-    if len(named) < len(ARMS) and (stranded := [name for name in named if not runs(name)]):
-        arm = ARMS[stranded[0]]
-        needs = f"--provider {arm.provider}" if arm.provider not in providers else f"--driver {arm.drivers[0]}"
-        raise LimpetError(f"--arm {arm.name} needs {needs}.")
-    names = named or (_LIVE_ARMS if live else [name for name in ARMS if name not in (SNAPSHOT, PROBE)])
-    labels: list[str] = []
-    for arm in (ARMS[name] for name in ARMS if name in names and runs(name)):
-        usual = ["local"] if live or arm.name == EPOCH else ["local", "jev"]
-        labels += [f"{arm.name}:{judge}" for judge in judges or usual] if arm.has_judge else [arm.name]
-    return labels
+
+def _labels(names: list[str], judges: list[str], *, has_stand_in: bool) -> Iterator[str]:
+    for name in names:
+        usual = ["local", "jev"] if has_stand_in and name != EPOCH else ["local"]
+        yield from (f"{name}:{judge}" for judge in judges or usual) if ARMS[name].has_judge else [name]

@@ -18,7 +18,8 @@ from proxy.errors import LimpetError
 _DRIVERS = {"builtin": "the built-in agent", "claude": "Claude Code", "codex": "Codex"}
 _READING = (
     "Each arm is paired with the baseline on the same task. Intervals are 95% bootstraps over those pairs, so they "
-    "reflect the mix of workloads as well as chance. Failed trials count towards cost; invalid ones are left out.",
+    "reflect the mix of workloads as well as chance; success has Newcombe's interval. Failed trials count towards "
+    "cost, and invalid ones are left out.",
     "Tokens are as the provider reported them, and cost is at list prices, the judge included. If any usage or price "
     "is missing, the combined cost is unknown.",
 )
@@ -108,4 +109,4 @@ def _problems(results: Sequence[TrialResult]) -> Iterator[str]:
 
 
 def _arms(plan: Plan) -> Table:
-    return Table(("Arm", "What it does"), [(label, arm_of(label).about) for label in plan.arms], text_columns=2)
+    return Table(("Arm", "What it does"), [(label, arm_of(label).about) for label in plan.labels], text_columns=2)

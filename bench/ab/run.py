@@ -1,5 +1,6 @@
 """Runs a plan's trials in order, and resumes where an earlier process stopped."""
 
+import gc
 import importlib
 import json
 import tempfile
@@ -18,11 +19,12 @@ from bench.runs import Run, freeze, start_run
 from bench.runs.budget import worst_case
 from bench.runs.live import ORIGINS, evidence_of, live_endpoint
 from judge.factory import REMOTE
-from proxy.errors import LimpetError
+from proxy.errors import CheckFailed, LimpetError
 from proxy.judging import judge_for
 from proxy.prices import rates
 from proxy.private import write_private
 
+_MOST_INVALID_IN_A_ROW = 3
 _CLIENTS = {"claude": ClaudeCode, "codex": Codex}
 
 
@@ -65,13 +67,17 @@ def run_plan(
         if budget and spending and spending.charge_unsettled:
             budget.charge_unsettled()
         _warm_up(plan)
+        invalid = 0
         for trial in (trial for trial in schedule if not run.is_done(trial.id)):
             if budget:
                 budget.check()
+            if invalid == _MOST_INVALID_IN_A_ROW:  # An outage would otherwise use up the whole plan.
+                raise CheckFailed(f"{invalid} trials in a row were invalid. Repeat the command to resume.")
             live = Live(endpoints[trial.provider], budget) if budget else None
             result = run_trial(plan, trial, run.begin(trial.id), live)
             run.complete(trial.id, result)
             on_trial(trial, result)
+            invalid = invalid + 1 if result.status == "invalid" else 0
         run.finish()
     return run
 
@@ -98,7 +104,8 @@ def _client_version(plan: Plan) -> dict[str, str]:
 def _warm_up(plan: Plan) -> None:
     """Imports take seconds, which the first arm's wall time should not be charged."""
     sdks = {"anthropic": "anthropic.resources.beta", "openai": "openai.resources.responses", "jev": "typesafe_sdk"}
-    judges = [label.partition(":")[2] for label in plan.arms]
+    judges = [label.partition(":")[2] for label in plan.labels]
     for name in {*(plan.models if plan.driver == "builtin" else ()), *judges} & sdks.keys():
         importlib.import_module(sdks[name])
     rates("jev-latest")
+    gc.freeze()  # Nor should any arm pay for the collector's walks over them.

@@ -1,12 +1,13 @@
 """Adds trials up, and compares arms pair by pair. Shared by the report and the gate."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
 from bench.ab.result import RequestSample, TrialResult, total
-from bench.stats import Interval, bootstrap, mean_interval, percentile, proportion_interval, ratio_interval
+from bench.stats import Interval, bootstrap, percentile, proportion_interval, ratio_interval
 from proxy.prices import Cost
 
 Key = TypeVar("Key", bound=Hashable)
@@ -133,12 +134,24 @@ def compare(trials: Sequence[TrialResult], others: Sequence[TrialResult]) -> Pai
 
     return Paired(
         pairs=len(pairs),
-        success=mean_interval([ours - theirs for ours, theirs in passes]),
+        success=_success_difference(passes),
         cost_per_success=_less_one(bootstrap([(*a, *b) for a, b in zip(costs, passes, strict=False)], _cost_ratio)),
         cache_write_tokens=change("cache_write_tokens"),
         peak_input_tokens=change("peak_input_tokens"),
         seconds=change("seconds"),
     )
+
+
+def _success_difference(passes: Sequence[tuple[bool, bool]]) -> Interval | None:
+    """Newcombe's interval. A bootstrap would claim certainty whenever both arms pass everything."""
+    if not passes:
+        return None
+    ours, theirs = (proportion_interval(sum(side), len(passes)) for side in zip(*passes, strict=True))
+    assert ours and theirs
+    change = ours.value - theirs.value
+    below = math.hypot(ours.value - (ours.low or 0), (theirs.high or 0) - theirs.value)
+    above = math.hypot((ours.high or 0) - ours.value, theirs.value - (theirs.low or 0))
+    return Interval(change, change - below, change + above)
 
 
 def _has_unknown_cost(trials: Iterable[TrialResult]) -> bool:

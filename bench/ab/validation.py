@@ -22,7 +22,7 @@ def validation(plan: Plan, max_cost_usd: float | None) -> tuple[dict[str, Any], 
     low, high = total(cell.cached_usd for cell in cells), total(cell.uncached_usd for cell in cells)
     rows = [(one.model, one.workload, one.cache, *_figures(*astuple(one)[3:])) for one in cells]
     columns = ("Model", "Workload", "Cache", "Trials", "Requests", "If cached", "If never cached")
-    caption = f"Driver {plan.driver}; arms {', '.join(plan.arms)}"
+    caption = f"Driver {plan.driver}; arms {', '.join(plan.labels)}"
     table = Table(columns, [*rows, ("Total", "", "", *_figures(trials, requests, low, high))], caption, text_columns=3)
     warnings = []
     if low is None:

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 
 from bench.stats import Interval
-
-UNKNOWN = "unknown"
+from proxy.insight.wording import UNKNOWN
 
 
 def number(value: float | None, places: int = 0) -> str:
@@ -12,7 +11,9 @@ def number(value: float | None, places: int = 0) -> str:
 
 
 def dollars(value: float | None) -> str:
-    return UNKNOWN if value is None else f"${value:,.{2 if value >= 10 else 3 if value >= 0.01 or not value else 5}f}"
+    if value is None:
+        return UNKNOWN
+    return f"${value:,.{0 if not value else 2 if value >= 10 else 3 if value >= 0.01 else 5}f}"
 
 
 def percent(share: float | None, *, signed: bool = False) -> str:

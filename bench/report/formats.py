@@ -2,24 +2,21 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from bench.report.document import Cell, Chart, Report, Table
+from proxy.terminal import one_line
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])|^#")
+_SHORT = 24
 _TONES = {"good": "green", "bad": "red", None: ""}
 
 
-def _one_line(text: object) -> str:
-    return _CONTROL.sub(" ", str(text))
-
-
 def _escaped(text: object) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text))
+    return _MARKDOWN.sub(r"\\\g<0>", one_line(text))
 
 
 def _markdown_blocks(blocks: Iterable[str | Table | Chart]) -> Iterator[str]:
@@ -61,14 +58,17 @@ def terminal(blocks: Iterable[str | Cell | Table]) -> "RenderableType":
     from rich.text import Text
 
     def text(cell: str | Cell) -> Text:
-        return Text(_one_line(cell), _TONES[cell.tone] if isinstance(cell, Cell) else "")
+        return Text(one_line(cell), _TONES[cell.tone] if isinstance(cell, Cell) else "")
 
     def grid(block: Table) -> Group:
         drawn = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         for index, column in enumerate(block.columns):
-            drawn.add_column(text(column), justify="left" if index < block.text_columns else "right", overflow="fold")
+            # A heading wraps before a short cell does.
+            width = max(map(len, [*column.split(), *(str(row[index]) for row in block.rows)]), default=0)
+            side: Literal["left", "right"] = "left" if index < block.text_columns else "right"
+            drawn.add_column(text(column), justify=side, overflow="fold", width=width if width <= _SHORT else None)
         for row in block.rows:
             drawn.add_row(*map(text, row))
-        return Group(*([Text(_one_line(block.caption), "bold")] if block.caption else []), drawn, "")
+        return Group(*([Text(one_line(block.caption), "bold")] if block.caption else []), drawn, "")
 
     return Group(*(grid(block) if isinstance(block, Table) else text(block) for block in blocks))

@@ -9,6 +9,7 @@ MODULES = (
 _VERBS = ("load", "merge", "rank", "split", "index", "trim", "group", "scale", "audit", "route", "pack", "stage")
 _TRAITS = ("open", "stale", "daily", "local", "held", "draft", "bulk", "prior", "spare", "urgent", "shared", "late")
 _THINGS = ("order", "batch", "quote", "parcel", "entry", "permit", "claim", "bundle", "ticket", "voucher", "crate")
+_NAMES = [f"{verb}_{trait}_{thing}" for verb in _VERBS for trait in _TRAITS for thing in _THINGS]
 _FIELDS = ("weight", "amount", "region", "priority", "age", "volume", "margin", "depth", "rating", "balance", "stage")
 _FUNCTIONS = (
     '''def {name}({thing}_list, limit={n}):
@@ -43,8 +44,7 @@ def code(rng: Random) -> str:
 
 
 def names(rng: Random, count: int) -> list[str]:
-    every = [f"{verb}_{trait}_{thing}" for verb in _VERBS for trait in _TRAITS for thing in _THINGS]
-    return rng.sample(every, count)
+    return rng.sample(_NAMES, count)
 
 
 def module(rng: Random, name: str, size: int, *planted: str) -> str:

@@ -10,6 +10,7 @@ from limpet import bench_options as shared
 from limpet.options import AsJson, Config
 from limpet.terminal import print_json
 from proxy.errors import LimpetError
+from proxy.terminal import one_line
 
 if TYPE_CHECKING:
     from bench.ab.plan import Plan
@@ -31,7 +32,7 @@ def _amount(least: int, about: str) -> Any:
 
 _ARMS = (
     "baseline, sticky, dedupe, epoch, native, compaction, continuation, websocket, head-tail, snapshot, "
-    "clearing-probe. Default: all but the last two; with --live, sticky and what the gate compares it with."
+    "clearing-probe. Default: most of them; with --live, sticky and what the gate compares it with."
 )
 _WORKLOADS = (
     "serial-reads, read-write, root-cause, rewrite and recall-edit are the default. Also buried-evidence, "
@@ -141,14 +142,15 @@ def _run(plan: "Plan", out: Path, spending: "Spending | None", require_clean: bo
     from bench.ab.result import TrialResult
     from bench.ab.run import run_plan
 
-    console, count = Console(stderr=True, markup=False, highlight=False), len(plan.schedule())
+    console, count = Console(stderr=True, markup=False, highlight=False, emoji=False), len(plan.schedule())
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task(f"{count} trials", total=count)
 
         def show(trial: Trial, result: TrialResult) -> None:
             progress.update(task, completed=trial.number)
-            if spending or plan.driver != "builtin":  # These are slow enough to want a line each.
-                console.print(f"{trial.id}: {result.status}")
+            is_slow = spending is not None or plan.driver != "builtin"
+            if is_slow or result.status == "invalid":
+                console.print(one_line(": ".join(filter(None, (trial.id, result.status, result.reason)))))
 
         try:
             return run_plan(plan, out, spending, require_clean=require_clean, on_trial=show)

@@ -1,0 +1,1 @@
+from tests.support.ab import source  # noqa: F401
