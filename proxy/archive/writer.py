@@ -20,8 +20,10 @@ _QUEUED_CHARS = 8_000_000
 _REACHED_ITEMS = 24
 """Clients rewrite or branch off their last few messages, so this many histories are remembered."""
 _IDLE_SECONDS = 10.0
+_LINGER_SECONDS = 0.5
+"""A quick tool's result follows a reply at once. Waiting keeps out of its way, and one write then covers both."""
 
-Outcome = Literal["written", "skipped", "failed"]
+Outcome = Literal["written", "merged", "skipped", "failed"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,6 +35,12 @@ class _Job:
     @property
     def weight(self) -> int:
         return 10_000 + len(self.turn.request.raw)
+
+    def continues(self, earlier: "_Job") -> bool:
+        """Whether its history holds all of `earlier`, the answer included."""
+        ours, theirs = self.turn.request.items, earlier.turn.request.items
+        is_longer = self.source == earlier.source and len(ours) > len(theirs)
+        return is_longer and ours[len(theirs) - 1].chain == theirs[-1].chain and ours[len(theirs)].is_assistant
 
 
 class ArchiveWriter:
@@ -46,6 +54,8 @@ class ArchiveWriter:
         self._capacity = queued_chars
         self._jobs: deque[_Job] = deque()
         self._changed = threading.Condition()
+        self._due = 0
+        """How many of the queued jobs have lingered."""
         self._is_closing = False
         self._is_failing = False
         self._archive: Archive | None = None
@@ -66,17 +76,29 @@ class ArchiveWriter:
         turn = Turn(exchange.request, output, "/" in (row.session or ""), credentials_in(exchange.incoming.headers))
         job = _Job(Source(row.conversation, row.project or "", row.client, row.session), turn, row.at)
         with self._changed:
+            if not self._jobs:
+                self._changed.notify()
+            elif job.continues(self._jobs[-1]):
+                self._jobs.pop()
+                self._report("merged")
             self._jobs.append(job)
-            while len(self._jobs) > 1 and sum(queued.weight for queued in self._jobs) > self._capacity:
+            while len(self._jobs) > 1 and self._weight() > self._capacity:
                 self._jobs.remove(self._most_dispensable())
                 self._report("skipped")
-            self._changed.notify()
+            if self._is_crowded():
+                self._changed.notify()
 
     def close(self) -> None:
         with self._changed:
             self._is_closing = True
             self._changed.notify()
         self._thread.join(2 * self._settings.store_timeout_seconds)
+
+    def _weight(self) -> int:
+        return sum(job.weight for job in self._jobs)
+
+    def _is_crowded(self) -> bool:
+        return self._weight() > self._capacity / 4
 
     def _most_dispensable(self) -> _Job:
         """A later request of the same conversation holds an earlier one's history."""
@@ -91,6 +113,10 @@ class ArchiveWriter:
     def _write_next(self) -> None:
         with self._changed:
             self._changed.wait_for(lambda: self._jobs or self._is_closing, _IDLE_SECONDS if self._archive else None)
+            if self._due <= 0:
+                self._changed.wait_for(lambda: self._is_closing or self._is_crowded(), _LINGER_SECONDS)
+                self._due = len(self._jobs)
+            self._due -= 1
             job = self._jobs.popleft() if self._jobs else None
         try:
             if job:

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from importlib.resources import files
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from aiohttp import web
@@ -66,7 +66,7 @@ class Dashboard:
 
     async def _file(self, request: web.Request) -> web.Response:
         name = request.match_info["name"] or "index.html"
-        file = files("proxy.dashboard") / "static" / name
+        file = Path(__file__).with_name("static") / name
         if not file.is_file():
             return _json({"error": "There is no such page."}, 404)
         kind = _TYPES[name.rpartition(".")[2]]

@@ -17,8 +17,10 @@ async def test_metrics_agree_with_the_provider_and_hold_no_text(start, simulator
     async with start() as proxy:
         dialogue = dialogue_in("/work/shop", simulator, proxy)
         await dialogue.recall(await dialogue.read("cart"))
-        while 'outcome="written"} 4.0' not in (text := (await scrape(proxy.url))[1]):
-            await asyncio.sleep(0.01)
+        text = ""
+        while not all(line in text for line in ("in_flight 0.0", 'status="200"} 4.0', 'outcome="written"')):
+            await asyncio.sleep(0.05)
+            _, text = await scrape(proxy.url)
     samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
     values = {(sample.name, *sample.labels.values()): sample.value for sample in samples}
 
@@ -28,6 +30,7 @@ async def test_metrics_agree_with_the_provider_and_hold_no_text(start, simulator
     assert values["limpet_cuts_total", "judge"] == values["limpet_recalls_total",] == 1
     assert values["limpet_judge_rounds_total", "answered"] == 1
     assert values["limpet_prefix_checks_total", "limpet_changed"] == values["limpet_requests_in_flight",] == 0
+    assert values["limpet_overhead_seconds_count",] == values["limpet_overhead_seconds_bucket", "+Inf"] == 4
     assert not [word for word in ("shop", "cart", "invented", "opus") if word in text]
 
 

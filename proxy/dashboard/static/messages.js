@@ -4,7 +4,7 @@ import { facts, h } from "./dom.js";
 
 const page = (title, ...body) => h("section.card.welcome", h("h1", title), body);
 
-export const loading = () => h("p.soft", "Adding up…");
+export const loading = () => h("p.card.loading.soft", "Adding up…");
 
 export const locked = () =>
   page(
@@ -32,7 +32,7 @@ export const welcome = () =>
       [h("code", "limpet claude"), "Claude Code, through Limpet"],
       [h("code", "limpet codex"), "Codex, through Limpet"],
       [h("code", "limpet serve"), "A proxy for any other client"],
-      [h("code", "limpet demo"), "A simulated run, with no key"],
+      [h("code", "limpet demo"), "A simulated run in the terminal; it needs no key"],
     ]),
     h("p.soft", "To see what would be cut while changing nothing, set ", h("code", "LIMPET_POLICY=shadow"), "."),
   );

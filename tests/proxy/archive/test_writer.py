@@ -118,7 +118,7 @@ async def test_a_blocked_writer_holds_up_nothing_and_its_queue_stays_bounded(sta
             dialogue = Dialogue(simulator, proxy.url)
             for number in range(8):
                 await dialogue.run(f"echo {number}", str(number))
-            assert set(outcomes) == {"skipped"}
+            assert set(outcomes) <= {"skipped", "merged"} and "skipped" in outcomes
     writers[0].close()
     assert outcomes.count("written") <= 5
     assert [text for kind, text in transcript(proxy.settings) if kind == "result"] == list("01234567")

@@ -93,7 +93,7 @@ async def main(folder):
             latest = sources.conversations()[0].id
         async with serving_dashboard(settings) as url, async_playwright() as playwright:
             browser = await playwright.chromium.launch(executable_path=find_chromium())
-            for name, route, height in (("dashboard", f"/c/{latest}", 850), ("dashboard-overview", "/", 850)):
+            for name, route, height in (("dashboard", f"/c/{latest}", 860), ("dashboard-overview", "/", 816)):
                 page = await browser.new_page(viewport={"width": 1200, "height": height})
                 await page.goto(url + route)
                 await page.wait_for_selector(".chart svg")
