@@ -37,6 +37,8 @@ class Spread:
 @dataclass(frozen=True, slots=True)
 class Timings:
     search: Spread
+    search_cpu: Spread
+    """Unlike the others, it holds on a busy machine."""
     search_by_style: dict[str, Spread]
     handoff: Spread
     server_start: Spread
@@ -78,9 +80,11 @@ class _Timer:
     def timings(self, queries: Sequence[Query], starts: int) -> Timings:
         for query in () if self.is_cold else queries:
             self._search(query)
-        timed = [(query.style, self._search(query)) for query in queries]
+        seconds, cpu = zip(*map(self._search, queries), strict=True)
+        timed = list(zip((query.style for query in queries), seconds, strict=True))
         return Timings(
-            Spread.of([seconds for _, seconds in timed]),
+            Spread.of(seconds),
+            Spread.of(cpu),
             {style: Spread.of([seconds for one, seconds in timed if one == style]) for style in dict(timed)},
             Spread.of([self._handoff() for _ in range(starts)]),
             Spread.of([asyncio.run(self._server_start(queries[0])) for _ in range(starts)]),
@@ -96,9 +100,10 @@ class _Timer:
                     os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         return time.perf_counter()
 
-    def _search(self, query: Query) -> float:
-        began = self._begin()
-        return _ended(began, query, call_tool(self.memory, "history_search", {"query": query.text}))
+    def _search(self, query: Query) -> tuple[float, float]:
+        began, cpu = self._begin(), time.process_time()
+        answer = call_tool(self.memory, "history_search", {"query": query.text})
+        return _ended(began, query, answer), time.process_time() - cpu
 
     def _handoff(self) -> float:
         began = self._begin()

@@ -61,6 +61,8 @@ def update_block(path: Path, report: Report) -> None:
             marks = f"a line {opening.decode()} and a later line {closing.decode()}"
             raise LimpetError(f"{path} needs {marks}, in UTF-8, to mark where the figures go.")
         block = f"{headline_markdown(report)}\n".encode().replace(b"\n", found[1])
-        path.write_bytes(old[: found.start(2)] + block + old[found.end(2) :])
+        mode = path.stat().st_mode
+        write_private(path.resolve(), old[: found.start(2)] + block + old[found.end(2) :])  # All of it or none.
+        path.chmod(mode)
     except OSError as error:
         raise LimpetError(f"cannot update {path}: {error.strerror}.") from error

@@ -14,7 +14,7 @@ from proxy.archive.erasures import WORD
 from proxy.archive.records import scope_word
 from proxy.memory.words import stem, telling_words
 
-MOST_QUERY_WORDS = 14
+MOST_QUERY_WORDS = 10
 MOST_TERMS = 8
 _LISTED = 400
 """A word in more records than this is common: it is looked up only together with others."""

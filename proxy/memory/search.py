@@ -1,5 +1,6 @@
 """History search: the passages that match a query, with an original always ahead of its copies and retellings."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +21,8 @@ _WEAKEST_SHARE = 0.3
 _RETOLD_SHARE = 0.6
 _COPIED_SHARE = 0.7
 _CODE_CHARS = 5
-_PROBED = 3
+_PROBED = 2
+_LINE_NUMBER = re.compile(r"\A *\d{1,7}[\t:]")
 
 
 @dataclass(eq=False)
@@ -34,7 +36,7 @@ class Match:
 
     @cached_property
     def sentence(self) -> str:
-        return folded(self.record.text[self.passage.start : self.passage.end])
+        return _LINE_NUMBER.sub("", folded(self.record.text[self.passage.start : self.passage.end]))
 
     @cached_property
     def words(self) -> list[str]:

@@ -42,9 +42,10 @@ def command(
         measured = [asdict(size) | {"meets_target": size.meets_target} for size in sizes]
         print(json.dumps({"target_p95_ms": TARGET_P95_MS, "evicts_page_cache": CAN_EVICT, "sizes": measured}, indent=2))
     else:
-        columns = ("Records", "State", "Search p50", "Search p95", "Handoff", "MCP start", "Command")
+        columns = ("Records", "State", "Search p50", "Search p95", "CPU p95", "Handoff", "MCP start", "Command")
         rows = [
             [f"{size.records:,}", state, number(took.search.p50_ms, 1), number(took.search.p95_ms, 1)]
+            + [number(took.search_cpu.p95_ms, 1)]
             + [number(spread.p50_ms) for spread in (took.handoff, took.server_start, took.command)]
             for size in sizes
             for state, took in (("cold" if CAN_EVICT else "reopened", size.cold), ("warm", size.warm))
