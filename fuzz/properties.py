@@ -28,7 +28,8 @@ _ECHOED = re.compile(r"limpet:recall[^\n\r]*")
 
 
 def _plain(text: str) -> Any:
-    return json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+    """Numbers stay as they are spelt, and apart from strings."""
+    return json.loads(text, parse_int=str.encode, parse_float=str.encode, parse_constant=str.encode)
 
 
 def _shell(command: str) -> Call:

@@ -23,7 +23,7 @@ class Soak:
     requests: int
     kills: int
     resent: int
-    """Requests that a kill cut off."""
+    """Tries that a kill cut off."""
     conversations: int
     results: int
     gaps: int
@@ -71,7 +71,7 @@ class Soak:
         return {
             "Requests answered": f"{self.requests:,}",
             "Conversations": f"{self.conversations:,}, {self.plan.conversations:,} at a time",
-            "SIGKILLs": f"{self.kills:,}, which cut off {self.resent:,} requests",
+            "SIGKILLs": f"{self.kills:,}, which cut off {self.resent:,} tries",
             "Results": f"{self.results:,}, with {self.gaps:,} gaps",
             "Cut results replayed": f"{self.replayed:,}",
             "Prefix changes": f"{self.prefix_changes:,}",
