@@ -11,7 +11,7 @@ Out = Annotated[
     Path | None,
     typer.Option("--out", metavar="RUN_DIR", help="A new folder for the run, or an interrupted run's to resume it."),
 ]
-Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same tasks.")]
+Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same tasks.")]
 RequireClean = Annotated[bool, typer.Option("--require-clean", help="Refuse to run from uncommitted source.")]
 Model = Annotated[str | None, typer.Option("--model", metavar="NAME", help="The model to ask for.")]
 Live = Annotated[bool, typer.Option("--live", help="Call a real provider. This spends money.", rich_help_panel=LIVE)]

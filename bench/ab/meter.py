@@ -95,7 +95,6 @@ class Meter:
                 lost_reasoning=_lost_reasoning(exchange),
                 prefix=row.prefix,
                 expected_cleared=_expected_cleared(exchange),
-                assumed_uncounted=exchange.regime.is_uncounted,
             )
         )
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 from bench.ab.result import RequestSample, TrialResult
 
 _READ_BACK = 0.9
+_HITS = 0.8
+"""A real cache misses now and then with nothing changed. A mishandled boundary would miss every time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +18,7 @@ class Claim:
     seen: int
     is_required: bool = True
     """Epoch copes with either answer to a claim that is not."""
+    least_share: float = 1.0
 
     @property
     def verdict(self) -> str:
@@ -23,7 +26,7 @@ class Claim:
             return "not exercised"
         if not self.is_required:
             return {0: "no", self.seen: "yes"}.get(self.held, "inconsistent")
-        return "confirmed" if self.held == self.seen else "contradicted"
+        return "confirmed" if self.held >= self.least_share * self.seen else "contradicted"
 
 
 def claims(trials: Sequence[TrialResult]) -> list[Claim]:
@@ -36,7 +39,7 @@ def claims(trials: Sequence[TrialResult]) -> list[Claim]:
         _claim("The edit is accepted", (one.status != 400 or one.lost_reasoning for one in asked)),
         _claim("Exactly the results behind the boundary are cleared", map(_is_expected, answered)),
         _claim("Signed thinking stays valid", (not one.lost_reasoning for one in asked if one.cleared or one.error)),
-        _claim("The cache holds while the boundary stands", (_was_read_back(a, b) for a, b in still)),
+        _claim("The cache holds while the boundary stands", starmap(_was_read_back, still), least_share=_HITS),
         _claim(
             "Excluded tools count towards keep",
             (one.cleared == max(one.expected_cleared or ()) for one in telling),
@@ -45,9 +48,9 @@ def claims(trials: Sequence[TrialResult]) -> list[Claim]:
     ]
 
 
-def _claim(text: str, outcomes: Iterable[bool], *, is_required: bool = True) -> Claim:
+def _claim(text: str, outcomes: Iterable[bool], *, is_required: bool = True, least_share: float = 1.0) -> Claim:
     seen = list(outcomes)
-    return Claim(text, sum(seen), len(seen), is_required)
+    return Claim(text, sum(seen), len(seen), is_required, least_share)
 
 
 def _is_expected(request: RequestSample) -> bool:

@@ -13,7 +13,9 @@ from bench.ab.probe import claims
 from bench.ab.result import TrialResult
 from bench.report import Chart, Report, Section, Table, dollars
 from bench.runs import Run
+from judge.factory import REMOTE
 from proxy.errors import LimpetError
+from proxy.insight.wording import count
 
 _DRIVERS = {"builtin": "the built-in agent", "claude": "Claude Code", "codex": "Codex"}
 _READING = (
@@ -25,8 +27,7 @@ _READING = (
 )
 _SIMULATED = (
     "The simulator takes four characters for a token and answers at once, so wall time leaves out the model. The "
-    "scripted model always notices that evidence is missing, which a real one may not. A remote judge is stood in for "
-    "by a word-overlap scorer, so its arm tests the plumbing and not the judge."
+    "scripted model always notices that evidence is missing, which a real one may not."
 )
 
 
@@ -34,9 +35,11 @@ def read_plan(run: Run) -> Plan:
     if run.manifest.kind != "ab":
         raise LimpetError(f"{run.folder} holds a run of `bench {run.manifest.kind}`, not of `bench ab`.")
     try:
-        return Plan.model_validate(run.manifest.settings | {"seed": run.manifest.seed})
-    except ValidationError as error:
+        plan = Plan.model_validate(run.manifest.settings | {"seed": run.manifest.seed})
+        plan.schedule()
+    except (KeyError, ValidationError) as error:
         raise LimpetError(f"the manifest in {run.folder} is damaged, or from another release.") from error
+    return plan
 
 
 def run_flaws(run: Run, plan: Plan, results: Sequence[TrialResult]) -> list[str]:
@@ -52,9 +55,13 @@ def build_report(run: Run) -> Report:
     probed = claims(probes) if (probes := [trial for trial in results if trial.arm == PROBE]) else []
     spent = run.spent_usd()
     return Report(
-        title=f"Limpet A/B: {len(results)} trials with {_DRIVERS[plan.driver]}",
+        title=f"Limpet A/B: {count(len(results), 'trial')} with {_DRIVERS[plan.driver]}",
         manifest=run.manifest,
-        headline=[*map(tables.headline, groups), *([tables.probe(probed)] if probed else [])],
+        headline=[
+            *map(tables.headline, groups),
+            *([tables.probe(probed)] if probed else []),
+            *_stand_ins(run, plan),
+        ],
         sections=[
             *(Section(group.name, list(_blocks(group))) for group in groups),
             Section("Trials", list(_trial_notes(run, results, spent))),
@@ -76,6 +83,12 @@ def build_report(run: Run) -> Report:
             *(f"The provider contradicted: {claim.text}." for claim in probed if claim.verdict == "contradicted"),
         ],
     )
+
+
+def _stand_ins(run: Run, plan: Plan) -> Iterator[str]:
+    remote = dict.fromkeys(judge for label in plan.labels if (judge := label.partition(":")[2]) in REMOTE)
+    if remote and run.manifest.evidence == "simulated":
+        yield f"A word-overlap scorer stood in for {' and '.join(remote)}: that tests the plumbing, not the judge."
 
 
 def _blocks(group: Comparison) -> Iterator[str | Table | Chart]:

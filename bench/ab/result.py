@@ -38,7 +38,6 @@ class RequestSample(BaseModel):
     prefix: str = "unchecked"
     expected_cleared: tuple[int, int] | None = None
     """Under a boundary: if excluded tools count towards `keep`, and if they do not."""
-    assumed_uncounted: bool = False
 
 
 class Activity(BaseModel):

@@ -10,6 +10,7 @@ from bench.ab.result import TrialResult
 from bench.ab.summary import Summary
 from bench.report import Cell, Table, dollars, interval, number, percent
 from bench.stats import Interval
+from proxy.insight.wording import count
 
 Show = Callable[[float | None], str]
 Rows = list[list[str | Cell]]
@@ -60,7 +61,9 @@ def headline(comparison: Comparison) -> Table:
         ]
         for arm, summary in comparison.summaries.items()
     ]
-    return Table((*columns, "Recalls"), rows, f"{comparison.name}: means over {_count(comparison)}")
+    return Table(
+        (*columns, "Recalls"), rows, f"{comparison.name}: means over {count(len(comparison.workloads), 'workload')}"
+    )
 
 
 def outcomes(comparison: Comparison) -> Table:
@@ -130,11 +133,6 @@ def troubles(trials: Sequence[TrialResult]) -> Table:
     return Table(("Trial", "Outcome", "Why", "Cost"), rows, caption, text_columns=3, folded=len(rows) > 12)
 
 
-def _count(comparison: Comparison) -> str:
-    count = len(comparison.workloads)
-    return f"{count} workloads" if count > 1 else next(iter(comparison.workloads))
-
-
 def _passed(summary: Summary) -> Cell:
     invalid = f", {summary.invalid} invalid" if summary.invalid else ""
     return Cell(f"{summary.passed}/{summary.completed}{invalid}", "bad" if summary.failed else None)
@@ -144,8 +142,8 @@ def _cost_per_success(summary: Summary) -> str:
     return dollars(summary.cost_per_success) if summary.passed else "no success"
 
 
-def _alarm(count: int) -> Cell:
-    return Cell(str(count), "bad" if count else None)
+def _alarm(found: int) -> Cell:
+    return Cell(str(found), "bad" if found else None)
 
 
 def _change(change: Interval | None) -> Cell:

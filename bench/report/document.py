@@ -50,7 +50,7 @@ class Section:
 class Report:
     title: str
     manifest: Manifest
-    headline: Sequence[Table]
+    headline: Sequence[Table | str]
     """Short enough for the terminal and for a README."""
     sections: Sequence[Section] = ()
     data: Mapping[str, Any] = field(default_factory=dict)

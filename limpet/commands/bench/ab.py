@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from bench.runs import Run
 
 MATRIX = "The matrix (repeat an option, or give a list with commas, or `all`)"
-TUNING = "The arms' settings (sizes are in tokens, and default to the workload's threshold)"
+TUNING = "Settings (sizes, in tokens, default to the workload's threshold)"
 Mismatch = StrEnum("Mismatch", ["error", "drop_block"])
 
 

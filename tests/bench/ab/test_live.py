@@ -48,7 +48,7 @@ def test_each_request_is_reserved_before_it_is_sent_and_settled_from_usage(live,
     assert len({received.prompt.texts("user")[0] for received in provider.log}) == 2
     assert "the-users-own" not in str([dict(received.headers) for received in provider.log])
     assert not any(KEY.encode() in path.read_bytes() for path in (tmp_path / "run").rglob("*") if path.is_file())
-    assert "rehearsal runs do not count" in limpet("bench", "gate", tmp_path / "run").out
+    assert "rehearsal runs do not count" in limpet("bench", "gate", tmp_path / "run", "--json").out
 
 
 def test_the_cap_stops_the_run_and_a_higher_one_resumes_it(live, provider):

@@ -74,13 +74,13 @@ def test_native_clearing_takes_its_settings(tmp_path):
 
 
 def test_epoch_writes_less_than_half_of_natives_cache_at_a_similar_peak(tmp_path):
-    options = {"judges": ["none"], "thresholds": {"native_trigger": 30_000, "native_keep": 6}}
-    results = run_arms(tmp_path, "read-write", "epoch", "native", **options).values()
+    options = {"judges": ["none"], "thresholds": {"native_trigger": 30_000}}
+    results = run_arms(tmp_path, "coding", "epoch", "native", **options).values()
     (writes, peak), (native_writes, native_peak) = (
         measured(one, "cache_write_tokens", "peak_input_tokens") for one in results
     )
     assert [(one.status, one.audit.violations) for one in results] == [("passed", 0)] * 2
-    assert writes < native_writes / 2 and peak < 1.5 * native_peak
+    assert writes < native_writes / 2 and peak == pytest.approx(native_peak, rel=0.1)
 
 
 def test_continuations_send_less_pay_the_same_and_survive_lost_state(tmp_path):
