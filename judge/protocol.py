@@ -1,5 +1,6 @@
 """What the pipeline asks of a judge."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Final, Protocol
 
@@ -17,6 +18,8 @@ class Batch:
     context: Context
     surveys: list[Survey]
     context_tokens: int
+    secrets: Sequence[str] = field(default=(), repr=False)
+    """The client's credentials, which a judge must not pass on if the conversation quotes them."""
 
 
 @dataclass(slots=True)

@@ -1,7 +1,7 @@
 """Gives every new result its one decision: rules, at most one round of judging, then the commit."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from logging import ERROR
 
@@ -15,6 +15,7 @@ from policies.planner import Circumstances, Planner, Survey
 from proxy.background import Background
 from proxy.caches import Recent
 from proxy.contexts import Contexts, add_decided
+from proxy.credentials import credentials_in, shows_credential
 from proxy.exchange import Exchange
 from proxy.history import after_last_assistant
 from proxy.judging import Judging
@@ -88,7 +89,8 @@ class Decider:
             exchange.decisions.update({key: known for key in keys if (known := self._remembered.get(key))})
             plan = await asyncio.to_thread(self._begin, exchange)
             if plan and plan.context and self._judging:
-                batch = Batch(plan.context, plan.to_judge, exchange.row.context_tokens)
+                secrets = credentials_in(exchange.incoming.headers)
+                batch = Batch(plan.context, plan.to_judge, exchange.row.context_tokens, secrets)
                 exchange.verdicts = await self._judging.round(batch, exchange.row)
                 await asyncio.to_thread(self._commit, plan)
         finally:
@@ -128,7 +130,9 @@ class Decider:
         given = self._circumstances(exchange, context)
         for key, result in plan.results:
             if key in plan.kept and (action := context.action_of(result)):
-                plan.surveys[key] = self._planner.survey(context, key, result, action, given)
+                is_secret = shows_credential(result, exchange.incoming.headers)  # What is omitted is stored.
+                allowed = replace(given, hold="holds a credential") if is_secret else given
+                plan.surveys[key] = self._planner.survey(context, key, result, action, allowed)
             elif key in plan.kept:
                 plan.kept[key] = "its call is unknown"
         plan.context = context

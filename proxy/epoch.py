@@ -11,6 +11,7 @@ from policies.decision import Decision
 from policies.draft import Draft
 from policies.protection import is_protected_tool
 from proxy import clearing
+from proxy.credentials import shows_credential
 from proxy.exchange import Exchange
 from proxy.history import after_last_assistant
 from proxy.logs import log
@@ -154,8 +155,8 @@ class Epochs:
         for old in taken:
             key = old.standing.key
             draft = Draft(epoch.cleared_key(key), "epoch")
-            if old.action and old.standing.chars >= self._rules.min_result_chars:
-                result = _result(request, old.standing)
+            result = _result(request, old.standing) if old.standing.chars >= self._rules.min_result_chars else None
+            if old.action and result and not shows_credential(result, exchange.incoming.headers):
                 draft = epoch.clear(
                     key, result, old.action, self._rules, whole=whole, has_shell=request.tools.has_shell
                 )

@@ -1,6 +1,7 @@
 """What a remote judge is sent, within a byte budget."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -90,6 +91,13 @@ def _brief(step: Step) -> str:
     call = f"{step.action.tool} {clip(step.action.command or step.action.label, 160)}"
     outcome = "" if step.result_chars is None else f" -> {step.result_chars} characters: {step.result_opening[:100]}"
     return _encodable(call + outcome)
+
+
+def without_secrets(text: str, secrets: Sequence[str]) -> str:
+    """A secret is known by its start, since clipping may have taken its end."""
+    for secret in secrets:
+        text = re.sub(re.escape(secret[:16]) + r"[\w.~+/=-]*", "[credential]", text)
+    return text
 
 
 def background_of(context: Context, budget_bytes: int) -> Json:

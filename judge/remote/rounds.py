@@ -3,11 +3,12 @@
 import asyncio
 import hashlib
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from judge.protocol import Batch, Verdicts
 from judge.remote import prompt
-from judge.remote.briefing import Briefing, as_text, background_of, pack, questions_of
+from judge.remote.briefing import Briefing, as_text, background_of, pack, questions_of, without_secrets
 from judge.remote.cache import VerdictCache
 from judge.remote.service import Service, ServiceError
 from policies.cuts import Tolerance
@@ -62,8 +63,11 @@ class RemoteJudge:
         await asyncio.shield(self._connection)
 
     async def score(self, batch: Batch) -> Verdicts:
-        background = background_of(batch.context, self._budget_bytes)
-        briefings = pack(background, questions_of(batch.surveys), self._service.limits, self._budget_bytes)
+        hide = partial(without_secrets, secrets=batch.secrets)
+        known = background_of(batch.context, self._budget_bytes)
+        background = {name: list(map(hide, texts)) for name, texts in known.items()}
+        questions = (question._replace(call=hide(question.call)) for question in questions_of(batch.surveys))
+        briefings = pack(background, questions, self._service.limits, self._budget_bytes)
         verdicts = Verdicts(model=self._service.access.model)
         await asyncio.gather(*(self._settle(briefing, verdicts) for briefing in briefings))
         return verdicts

@@ -335,3 +335,16 @@ async def test_a_store_deleted_while_in_use_takes_no_more_decisions(start, simul
         with pytest.raises(StoreError, match="-wal file"):
             open_store(proxy.settings)
     assert (answer.status, "deleted" in answer.json["error"]["message"]) == (503, True)
+
+
+async def test_the_clients_key_reaches_no_judge_and_no_store_even_when_a_tool_prints_it(start, simulator):
+    key = "sk-ant-invented-" + "k9" * 60
+    async with start(judge="jev", judge_base_url=simulator.url, judge_deadline_seconds=60) as proxy:
+        talk = Dialogue(simulator, proxy.url, task=f"My key is {key}.")
+        talk.headers["x-api-key"] = key
+        printed = f"KEY={key}\n{source('alpha')}"
+        assert await talk.run("cat alpha.py", printed) == printed
+        assert RECALL.search(await talk.read("beta"))
+    [asked] = simulator.judge_log
+    assert asked.body.count(b"[credential]") == 2
+    assert b"k9k9" not in asked.body
