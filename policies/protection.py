@@ -23,6 +23,7 @@ _LISTING = re.compile(
     r"|[*+ \t]{0,2}[\w.@~/\[][^\s(){};=,]{0,400}$"  # a bare path or branch
     r"| \S{1,300} {1,200}\| +(?:\d|Bin)|[│├└]"  # git diff --stat, tree
 )
+_ONE_LINE_JSON = re.compile(r'[\[{"].*+(?<=[\]}"])')
 _PATH_IN_LINE = re.compile(r"diff --git a/(\S{1,400})|([^\s:]{1,400}?)[:-]\d{1,9}[:-]|([^\s:]{1,400}):")
 
 
@@ -65,7 +66,8 @@ def protection(action: Action, tools: Sequence[str], paths: Sequence[str]) -> st
 
 def protected_lines(view: View, action: Action, paths: Sequence[str]) -> set[int]:
     """Lines to keep in a result that may otherwise be cut: a listing among other output, and protected files' lines."""
-    kept: set[int] = set()
+    alone = (block.start for block in view.blocks if block.stop - block.start == 1 and not block.is_escaped)
+    kept = {line for line in alone if _ONE_LINE_JSON.fullmatch(view.texts[line])}  # A bare marker would not be JSON.
     if LIST in action.kinds:
         kept.update(index for index, text in enumerate(view.texts) if _LISTING.match(text))
     if paths and action.kinds & {SEARCH, DIFF}:

@@ -28,6 +28,7 @@ _TRUNCATION = re.compile(r"…\d{1,12} (?:tokens|chars) truncated…|\[\d{1,12} 
 _NUMBERED = re.compile(r" {0,8}(\d{1,9})(?:\t|→|: |:?$)")
 _REMINDER = re.compile(r"</?system-reminder>")
 _JSON_LINE = re.compile(r'\s{0,80}[\[{"]')
+_ENVELOPE_KEY = re.compile(r'"(?:exit_code|chunk_id|wall_time_seconds)":')
 _ESCAPED_NEWLINE = "\\n"
 
 
@@ -108,7 +109,7 @@ class View:
             text = "\n".join(text.split("\n", room)[:room])
         self.is_partial = start + len(text) < end
         end = start + len(text)
-        if _ESCAPED_NEWLINE in text and '"' in text:
+        if (_ESCAPED_NEWLINE in text and '"' in text) or '"output":' in text:
             self._add_mixed(core, text)
         else:
             self._add_block(core, text.split("\n"), 0)
@@ -122,9 +123,12 @@ class View:
         plain: list[str] = []
         plain_at = at = 0
         for line in text.split("\n"):
-            looks_like_json = _ESCAPED_NEWLINE in line and (_JSON_LINE.match(line) or '"output":' in line)
+            is_envelope = _is_envelope(line)
+            looks_like_json = is_envelope or (
+                _ESCAPED_NEWLINE in line and (_JSON_LINE.match(line) or '"output":' in line)
+            )
             has_room = looks_like_json and len(self.texts) + line.count(_ESCAPED_NEWLINE) <= MAX_LINES
-            if has_room and self._splits_json(line) and (strings := _multiline_strings(line)):
+            if has_room and self._splits_json(line) and (strings := _multiline_strings(line, is_envelope)):
                 self._add_block(core, plain, plain_at)
                 for offset, pieces in strings:
                     self._add_block(core, pieces, at + offset, is_escaped=True)
@@ -196,15 +200,21 @@ class View:
         return any(_TRUNCATION.search(self.texts[line]) for line in self.fixed if 0 <= line < len(self.texts))
 
 
-def _multiline_strings(line: str) -> list[tuple[int, list[str]]]:
-    """Each JSON string in `line` that holds several lines: its offset, and those lines still escaped.
+def _is_envelope(line: str) -> bool:
+    """Whether it is the JSON in which Codex wraps a command's output, with its exit status."""
+    return line.startswith(("{", "[")) and '"output":' in line and _ENVELOPE_KEY.search(line) is not None
+
+
+def _multiline_strings(line: str, is_envelope: bool) -> list[tuple[int, list[str]]]:
+    """Each JSON string in `line` that holds several lines, or a command's output: its offset, and its lines, escaped.
 
     An escaped newline can stand only inside a string, so this needs no valid JSON and survives truncation.
     """
     found = []
     at = 0
     for chunk in mask_backslashes(line).split('"'):
-        if chunk.count(_ESCAPED_NEWLINE) >= 3:
+        is_output = is_envelope and line.endswith(('"output":"', '"output": "'), 0, at)
+        if is_output or chunk.count(_ESCAPED_NEWLINE) >= 3:
             bounds = list(accumulate([len(piece) + 2 for piece in chunk.split(_ESCAPED_NEWLINE)], initial=at))
             found.append((at, [line[start : stop - 2] for start, stop in pairwise(bounds)]))
         at += len(chunk) + 1
