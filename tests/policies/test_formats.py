@@ -136,3 +136,15 @@ def test_what_lies_beyond_the_size_limit_is_left_alone_and_nothing_is_judged(mon
     sent = session.bash("make", text)
     assert (sent.reasons, sent.decision.note) == ({"noise"}, "too large to judge")
     assert session.restored(sent.text) == text
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\nmore\n"])
+def test_an_answer_with_one_long_line_keeps_its_envelope(ending):
+    session, text = Session(KeywordJudge()), "x" * 3_000 + ending
+    answer = json.loads(session.run("exec", script("rg -n x"), *code_mode(text)).parts[1])
+    assert (answer["exit_code"], answer["output"][:9]) == (0, "[limpet: ")
+    assert session.restored(answer["output"]) == text
+
+
+def test_other_json_on_one_line_is_not_replaced_by_a_bare_marker():
+    assert Session(KeywordJudge()).run("mcp__db__query", {"sql": "x"}, json.dumps(list(range(900)))).is_whole
