@@ -48,9 +48,9 @@ def _findings(heading: str, findings: list[Finding]) -> Iterator[str]:
 def _table(recording: RecordingAudit) -> Iterator[str]:
     if recording.name != ".":
         yield f"{one_line(recording.name)}: {recording.verdict}"
-    yield "Request  Kind      Status  Signed in  Signed out  New gaps  Replayed  Prefix"
+    yield "Request  Kind      Status  Signed in  Signed sent  New gaps  Replayed  Prefix"
     for one in recording.requests:
-        counts = f"{one.signed_received:>9}  {one.signed_forwarded:>10}  {one.omissions:>8}  {one.replayed:>8}"
+        counts = f"{one.signed_received:>9}  {one.signed_forwarded:>11}  {one.omissions:>8}  {one.replayed:>8}"
         prefix = f"{one.prefix} at {one_line(one.client_edit)}" if one.prefix == "client_edit" else one.prefix
         yield f"{one.number:>7}  {one.kind:<8}  {one.status or '-':>6}  {counts}  {prefix}"
     yield ""

@@ -97,7 +97,7 @@ def test_the_command_names_the_first_offence_and_exits_1(recorded):
     run = recorded()
     good = limpet("bench", "audit", run.folder, "--requests")
     assert (good.status, good.out.splitlines()[-1]) == (0, "pass: every check holds.")
-    assert "      6  generate     200          3           3" in good.out
+    assert "      6  generate     200          3            3" in good.out
     for number in (5, 6):
         run.change(number, "forwarded", lambda body: body.update({"\x1b[2J[red]": 1}))
     bad = limpet("bench", "audit", run.folder)

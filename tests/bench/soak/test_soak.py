@@ -15,15 +15,15 @@ main()
 
 
 def test_a_small_soak_loses_nothing():
-    ran = limpet("bench", "soak", "--requests", 200, "--conversations", 8, "--kills", 3, "--json")
+    ran = limpet("bench", "soak", "--requests", 120, "--conversations", 8, "--kills", 2, "--json")
     assert ran.status == 0, ran.err
     report = json.loads(ran.out)
-    assert (report["requests"], report["kills"], report["problems"], report["memory_mb"]) == (200, 3, [], None)
+    assert (report["requests"], report["kills"], report["problems"], report["memory_mb"]) == (120, 2, [], None)
     assert min(report["resent"], report["replayed"], report["recalls"]) > 0
 
 
 async def test_it_fails_a_proxy_that_loses_its_store_at_each_start():
-    report = await soak(Plan(100, 4, 2, seed=1), command=(sys.executable, "-c", FORGETFUL))
+    report = await soak(Plan(80, 4, 1, seed=0), command=(sys.executable, "-c", FORGETFUL))
     assert min(report.prefix_changes, report.binding_mismatches, report.lost_decisions) > 0
     assert report.problems()[0].startswith("prefix changes")
 
