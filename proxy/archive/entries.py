@@ -33,13 +33,6 @@ _CLIENT_TEXT = (
 NOT_ARCHIVED = "(Limpet memory: not archived)"
 _MEMORY_TOOL = "mcp__limpet__"
 _MEMORY_COMMAND = re.compile(r"\s*limpet (?:notes|history|handoff)\b")
-_CREDENTIAL_HEADERS = ("authorization", "x-api-key", "api-key", "x-limpet-token")
-_MIN_CREDENTIAL_CHARS = 16
-
-
-def credentials_in(headers: Mapping[str, str]) -> list[str]:
-    given = (headers.get(name, "").rpartition(" ")[2] for name in _CREDENTIAL_HEADERS)
-    return [secret for secret in given if len(secret) >= _MIN_CREDENTIAL_CHARS]
 
 
 def uses_memory(call: Call) -> bool:

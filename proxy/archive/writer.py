@@ -8,8 +8,9 @@ from logging import WARNING
 from typing import Literal
 
 from proxy.archive.archive import Archive, archive_path
-from proxy.archive.entries import Turn, credentials_in
+from proxy.archive.entries import Turn
 from proxy.archive.records import Source
+from proxy.credentials import credentials_in
 from proxy.errors import LimpetError
 from proxy.exchange import Exchange
 from proxy.logs import log
@@ -19,6 +20,8 @@ from proxy.store.rows import JudgeRow
 _QUEUED_CHARS = 8_000_000
 _REACHED_ITEMS = 24
 """Clients rewrite or branch off their last few messages, so this many histories are remembered."""
+_CACHE_KIB = 256
+"""The writer seldom reads a page twice, and a proxy should stay small."""
 _IDLE_SECONDS = 10.0
 _LINGER_SECONDS = 0.5
 """A quick tool's result follows a reply at once. Waiting keeps out of its way, and one write then covers both."""
@@ -137,7 +140,10 @@ class ArchiveWriter:
         settings = self._settings
         if self._archive and self._archive.database.is_replaced:
             self._let_go()
-        archive = self._archive = self._archive or Archive(archive_path(settings), settings.store_timeout_seconds)
+        if self._archive is None:
+            self._archive = Archive(archive_path(settings), settings.store_timeout_seconds)
+            self._archive.query(f"PRAGMA cache_size = -{_CACHE_KIB}")
+        archive = self._archive
         reached = archive.reached(job.source.conversation)
         chains = [item.chain for item in job.turn.request.items]
         own = set(chains)
