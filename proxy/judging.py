@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from logging import WARNING
 
 from judge.factory import JudgeOptions, make_judge
 from judge.protocol import Batch, Judge, Verdicts
 from proxy.background import Background
 from proxy.errors import LimpetError
+from proxy.insight.rates import DetachedRates
 from proxy.logs import log
-from proxy.prices import cost
+from proxy.prices import cost_at
 from proxy.settings import Settings
 from proxy.store.rows import JudgeRow, RequestRow
 from proxy.usage import Usage
@@ -47,6 +49,9 @@ class Judging:
         self.tolerance = judge.tolerance(settings.level)
         self._settings = settings
         self._record = record
+        self._rates = DetachedRates(settings.prices, tuple)
+        self._accountant = ThreadPoolExecutor(1, "accounts")
+        """The first price takes a second to find, and every round must still be written before the store closes."""
         self._background = Background()
         self._failures = 0
         self._rests_until = 0.0
@@ -60,6 +65,7 @@ class Judging:
 
     async def close(self) -> None:
         await self._background.close(grace=1.0)
+        await asyncio.to_thread(self._accountant.shutdown)
         await self.judge.close()
 
     async def round(self, batch: Batch, request: RequestRow) -> Verdicts:
@@ -85,7 +91,7 @@ class Judging:
         try:
             verdicts = await self.judge.score(batch)
         except asyncio.CancelledError:
-            self._account(row, _failed("unanswered at shutdown"))
+            self._accountant.submit(self._account, row, _failed("unanswered at shutdown"))
             raise
         except Exception as error:
             log(WARNING, "the judge raised an error", error)
@@ -96,13 +102,16 @@ class Judging:
         else:
             row.scored = len(verdicts.scores)
             answer.set_result(verdicts)
-        await asyncio.to_thread(self._account, row, verdicts)
+        await asyncio.shield(asyncio.wrap_future(self._accountant.submit(self._account, row, verdicts)))
 
     def _account(self, row: JudgeRow, verdicts: Verdicts) -> None:
         row.model, row.calls, row.cached = verdicts.model or None, verdicts.calls, verdicts.cached
         row.input_tokens, row.output_tokens = verdicts.input_tokens, verdicts.output_tokens
         row.failure = row.failure or verdicts.failure or None
         usage = Usage(verdicts.input_tokens, 0, 0, 0, verdicts.output_tokens)
-        is_free = self.judge.name == "local" or (usage.input, usage.output) == (0, 0)
-        row.cost = 0.0 if is_free else cost(row.model, usage, self._settings.prices)
+        if self.judge.name == "local" or (usage.input, usage.output) == (0, 0):
+            row.cost = 0.0
+        elif usage.input is not None and (rate := self._rates(row.model, usage.input // max(1, row.calls))):
+            paid = cost_at(rate, usage)
+            row.cost = paid.total if paid else None
         self._record(row)
