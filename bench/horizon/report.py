@@ -116,9 +116,9 @@ def _table(rows: Sequence[Row], caption: str) -> Table:
 def _chart(rows: Sequence[Row], title: str, unit: str, value: Callable[[Row], float | None]) -> Chart:
     series: dict[str, list[plots.Point]] = defaultdict(list)
     for row in rows:
-        series[row.arm].append(plots.Point(row.length / 1_000, value(row)))
+        series[row.arm].append(plots.Point(row.length, value(row)))
     named = f"{title}: {rows[0].haystack}"
-    return Chart(plots.lines(series, title=named, x_label="Length, in thousands of tokens", y_label=unit))
+    return Chart(plots.lines(series, title=named, x_label="Length, in tokens", y_label=unit))
 
 
 def _section(rows: Sequence[Row]) -> Section:

@@ -18,7 +18,7 @@ from bench.horizon.haystack import Haystack, load
 from bench.horizon.needles import CHARS, is_correct, plant
 from bench.horizon.reader import UNKNOWN, reader
 from bench.horizon.wording import Style
-from bench.tokens import estimator
+from bench.tokens import CHARS_PER_TOKEN, estimator
 from proxy.errors import LimpetError
 
 SYSTEM = (
@@ -72,7 +72,8 @@ def evaluate(plan: Plan, options: Options, progress: Callable[[str], None]) -> N
             min(length, WINDOW_TOKENS) if arm in ("full", "sticky") else TARGET_TOKENS
             for length, _, arm in plan.cells()
         ]
-        print_plan(options, Counter(sizes * plan.questions * len(haystacks)))
+        billed = [round(size * CHARS / min(CHARS_PER_TOKEN.values())) for size in sizes]
+        print_plan(options, Counter(billed * plan.questions * len(haystacks)))
         return
     settings = {
         "haystacks": {haystack.name: haystack.sha256 for haystack in haystacks},
