@@ -90,6 +90,9 @@ class Plan(BaseModel):
     def threshold(self, workload: str) -> int:
         return int(self.tuning["gate_tokens"]) if WORKLOADS[workload].is_long else SHORT_THRESHOLD
 
+    def native_trigger(self, workload: str) -> int:
+        return self.thresholds.native_trigger or max(1, self.threshold(workload))
+
     def schedule(self) -> list[Trial]:
         """The arms of one task run back to back, in an order that reverses from each task to the next."""
         return [Trial(number, *rest) for number, rest in enumerate(self._in_order(), 1)]

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pydantic import ValidationError
 
 from bench.ab import charts, tables
-from bench.ab.arms import PROBE, SNAPSHOT, arm_of
+from bench.ab.arms import NATIVE, PROBE, SNAPSHOT, arm_of
 from bench.ab.comparison import Comparison, comparisons
 from bench.ab.plan import Plan
 from bench.ab.probe import claims
@@ -60,7 +60,7 @@ def build_report(run: Run) -> Report:
         headline=[
             *map(tables.headline, groups),
             *([tables.probe(probed)] if probed else []),
-            *_stand_ins(run, plan),
+            *_caveats(run, plan),
         ],
         sections=[
             *(Section(group.name, list(_blocks(group))) for group in groups),
@@ -85,7 +85,10 @@ def build_report(run: Run) -> Report:
     )
 
 
-def _stand_ins(run: Run, plan: Plan) -> Iterator[str]:
+def _caveats(run: Run, plan: Plan) -> Iterator[str]:
+    if NATIVE in plan.labels:
+        triggers = " or ".join(f"{size:,}" for size in sorted(set(map(plan.native_trigger, plan.workloads))))
+        yield f"The native arm clears from {triggers} tokens of context; the provider's own default is 100,000."
     remote = dict.fromkeys(judge for label in plan.labels if (judge := label.partition(":")[2]) in REMOTE)
     if remote and run.manifest.evidence == "simulated":
         yield f"A word-overlap scorer stood in for {' and '.join(remote)}: that tests the plumbing, not the judge."

@@ -34,7 +34,7 @@ _PROBE = {"epoch_keep_results": 4, "epoch_clear_tokens": 12_000, "protect_tools"
 def proxy_settings(plan: Plan, trial: Trial, folder: Path, upstream: str, *, is_simulated: bool) -> Settings:
     arm, given = arm_of(trial.arm), plan.thresholds
     judge = trial.arm.partition(":")[2] or "none"
-    clear_tokens = _native_trigger(plan, trial) if given.epoch_clear_tokens is None else given.epoch_clear_tokens
+    clear_tokens = plan.native_trigger(trial.workload) if given.epoch_clear_tokens is None else given.epoch_clear_tokens
     chosen: dict[str, Any] = {
         "port": 0,
         "upstream": upstream,
@@ -64,16 +64,12 @@ def asks_of(plan: Plan, trial: Trial) -> Asks:
     return Asks(_context_edit(plan, trial), mismatch if trial.provider == "anthropic" else None)
 
 
-def _native_trigger(plan: Plan, trial: Trial) -> int:
-    return plan.thresholds.native_trigger or max(1, plan.threshold(trial.workload))
-
-
 def _context_edit(plan: Plan, trial: Trial) -> Json | None:
     given = plan.thresholds
     if trial.arm == NATIVE:
         edit = {
             "type": CLEAR_TOOL_USES,
-            "trigger": _tokens(_native_trigger(plan, trial)),
+            "trigger": _tokens(plan.native_trigger(trial.workload)),
             "keep": {"type": "tool_uses", "value": given.native_keep},
         }
         return edit | ({"clear_at_least": _tokens(given.native_clear_at_least)} if given.native_clear_at_least else {})
