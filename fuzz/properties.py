@@ -24,6 +24,8 @@ from proxy.transports.sse import EventSplitter
 
 _COMMANDS = ("cat a.py", "sed -n '40,90p' a.py", "pytest", "git diff", "rg -n x", "ls; cat a.py; make")
 _OPENINGS = ("", "{", '{"messages":[{', '{"input":[{')
+_SKIPPED_NUMBERS = re.compile(r"\[limpet: lines \d+-\d+ were not omitted; line \d+ follows\]\n")
+"""A recall says so where a numbered listing jumps."""
 _ECHOED = re.compile(r"limpet:recall[^\n\r]*")
 
 
@@ -146,7 +148,7 @@ def spans(data: bytes) -> bool:
         [answer] = _recall(command, command, draft.omitted(), 10**9)
         marker = json.loads(f'"{edit.text}"') if in_json else edit.text
         assert marker in re.split("[\r\n]", restored) or f"{marker}" in restored.replace('"', "\n").split("\n")
-        restored = restored.replace(marker, answer.text, 1)
+        restored = restored.replace(marker, _SKIPPED_NUMBERS.sub("", answer.text), 1)
     assert restored.replace("\r", "\n") == text.replace("\r", "\n")  # A redrawn line is recalled as two.
     assert "\r" in text or restored == text
     return bool(edits)
