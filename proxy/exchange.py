@@ -28,6 +28,8 @@ class Incoming:
     run: str | None = None
     held: Lru[str, Held] | None = None
     """The history that the provider holds for this connection alone."""
+    reports_sending: bool = False
+    """The transport calls `Pipeline.sent`, so checking and recording the request can wait until then."""
 
 
 class SecondTry(NamedTuple):
@@ -59,11 +61,14 @@ class Exchange:
 
     body: bytes = b""
     """What goes upstream: the very object that was received, if nothing changes."""
+    raw: str = ""
+    """The same as raw text."""
     betas: tuple[str, ...] = ()
     """To add to `anthropic-beta`."""
     forwarded: list[Item] = field(default_factory=list)
     on_acceptance: SecondTry | None = None
     reply: Reply = field(default_factory=Reply)
+    noting: asyncio.Future[None] | None = None
     finishing: asyncio.Task[None] | None = None
 
     @property
@@ -85,7 +90,7 @@ class Observer(Protocol):
     """Called from worker threads. An exception is logged, and does not stop the request."""
 
     def forwarding(self, exchange: Exchange) -> None:
-        """The request is about to go upstream, and waits for this to return."""
+        """The request is going upstream. When a run is recorded, it waits for this to return."""
 
     def finished(self, exchange: Exchange) -> None:
         """`exchange.reply` and the outcome in `exchange.row` are filled in."""

@@ -42,6 +42,8 @@ from proxy.store.rows import JudgeRow, RequestRow
 from proxy.tally import tally_reply, tally_request
 
 _HELD_CHARS = 32_000_000
+_QUICK_BYTES = 1_000_000
+"""Splicing a body this small takes less time than handing it to a thread."""
 
 
 def _new_id(now: float) -> str:
@@ -117,7 +119,7 @@ class Pipeline:
             exchange = await asyncio.to_thread(self._open, incoming, time.perf_counter())
             if exchange:
                 await self.decide(exchange)
-                await self._seal_or_abandon(exchange)
+                await self._seal(exchange)
             return exchange
 
     async def decide(self, exchange: Exchange) -> None:
@@ -134,6 +136,12 @@ class Pipeline:
             return sorted([*splices, clearing.add_context_edit(request, clearing.boundary_edit(request, regime))])
         return splices
 
+    def sent(self, exchange: Exchange) -> asyncio.Future[None]:
+        """Check the request's prefix and record it, once. Neither changes it, so the provider need not wait."""
+        if exchange.noting is None:
+            exchange.noting = self._background.run(asyncio.to_thread(self._note, exchange))
+        return exchange.noting
+
     async def second_try(self, first: Exchange) -> Exchange | None:
         """The request to send in place of one that was rejected, if Limpet's own changes may be the cause."""
         plan = plan_second_try(first)
@@ -142,12 +150,13 @@ class Pipeline:
         row = replace(first.row, id=_new_id(self._clock()), resent=plan.why)
         marks = [*first.marks, plan.mark]
         second = replace(first, row=row, marks=marks, betas=(), decided_here=[], verdicts=None, reply=Reply())
+        second.noting = None
         second.regime, second.on_acceptance = regime_of(second.request, marks), plan
         await self.finish(first)
         if plan.is_certain:
             await self.accepted(second)
         with _refusing():
-            await self._seal_or_abandon(second)
+            await self._seal(second)
         return second
 
     async def accepted(self, exchange: Exchange) -> None:
@@ -162,7 +171,7 @@ class Pipeline:
     def finish(self, exchange: Exchange) -> asyncio.Future[None]:
         """Record the outcome, once. It goes on even if the caller does not wait, or is cancelled."""
         if exchange.finishing is None:
-            exchange.finishing = self._background.run(asyncio.to_thread(self._finish, exchange))
+            exchange.finishing = self._background.run(self._finish_once_noted(exchange))
         return asyncio.shield(exchange.finishing)
 
     def hold(self, exchange: Exchange) -> None:
@@ -179,18 +188,23 @@ class Pipeline:
                 self._held.put(previous, parent, 1_000 + 100 * len(parent.items) + len(request.raw))
             self._held.put(reply.id, held, 1_000 + sum(600 + len(raw) for raw in held.raws))
 
-    async def _seal_or_abandon(self, exchange: Exchange) -> None:
-        """A thread cannot be stopped, so if the client hangs up meanwhile, the record that it opens is closed here."""
-        sealing = asyncio.get_running_loop().run_in_executor(None, self._seal, exchange)
+    async def _seal(self, exchange: Exchange) -> None:
+        incoming, request = exchange.incoming, exchange.request
+        if len(incoming.body) <= _QUICK_BYTES:
+            self._render(exchange)
+        else:
+            await asyncio.to_thread(self._render, exchange)
+        if incoming.reports_sending and not self.settings.record and not request.dialect.is_held(request.fields):
+            return
         try:
-            await asyncio.shield(sealing)
-        except asyncio.CancelledError:
-            self._background.run(self._abandon(sealing, exchange))
+            await asyncio.shield(self.sent(exchange))
+        except asyncio.CancelledError:  # The client hung up, and no transport will close the record that is opening.
+            self.finish(exchange)
             raise
 
-    async def _abandon(self, sealing: asyncio.Future[None], exchange: Exchange) -> None:
-        await sealing
-        await self.finish(exchange)
+    async def _finish_once_noted(self, exchange: Exchange) -> None:
+        await asyncio.wait([self.sent(exchange)])
+        await asyncio.to_thread(self._finish, exchange)
 
     def _open(self, incoming: Incoming, started: float) -> Exchange | None:
         def find_held(response_id: str) -> Held | None:
@@ -268,12 +282,15 @@ class Pipeline:
             exchange.decisions.setdefault(key, Decision(key))
         exchange.undecided = {key for key in keys if key not in exchange.decisions}
 
-    def _seal(self, exchange: Exchange) -> None:
-        request, row, lineage = exchange.request, exchange.row, exchange.lineage
+    def _render(self, exchange: Exchange) -> None:
         splices = self.splices(exchange)
-        raw = apply_splices(request.raw, splices) if splices else request.raw
-        exchange.body = raw.encode("latin-1") if splices else exchange.incoming.body
-        exchange.forwarded = self._reader.read_forwarded(request, raw)
+        exchange.raw = apply_splices(exchange.request.raw, splices) if splices else exchange.request.raw
+        exchange.body = exchange.raw.encode("latin-1") if splices else exchange.incoming.body
+        exchange.row.overhead_ms = (time.perf_counter() - exchange.started) * 1000
+
+    def _note(self, exchange: Exchange) -> None:
+        request, row, lineage = exchange.request, exchange.row, exchange.lineage
+        exchange.forwarded = self._reader.read_forwarded(request, exchange.raw)
         regime = exchange.regime.id
         if row.conversation:
             row.prefix, row.prefix_where = check_prefix(

@@ -28,7 +28,6 @@ def tally_request(exchange: Exchange) -> None:
             row.shadow_chars += sum(edit.saved for edit in decision.shadow)
     row.new_cuts = sum(len(decision.omissions) for decision in exchange.decided_here)
     row.recalls = sum(edit.reason == RECALL for decision in exchange.decided_here for edit in decision.edits)
-    row.overhead_ms = (time.perf_counter() - exchange.started) * 1000
 
 
 def tally_reply(exchange: Exchange, output: list[Parsed]) -> None:

@@ -1,12 +1,13 @@
 """Relays HTTP. Replies pass through chunk by chunk and unchanged; a client that hangs up ends the upstream request."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from logging import WARNING
 
 import aiohttp
 from aiohttp import web
+from aiohttp.abc import AbstractStreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -20,7 +21,7 @@ from proxy.transports.replies import ReplyReader
 from proxy.transports.upstream import CONNECT_ERRORS, Upstream, end_to_end, unreachable
 
 _MAX_ERROR_BYTES = 1 << 20
-_RECORDING_SECONDS = 0.25
+_RECORDING_SECONDS = 2.0
 
 
 class _Broken(Exception):
@@ -63,7 +64,9 @@ class HttpRelay:
                 return await self._pass(request, url, request.content if request.body_exists else None)
             wire = await _read_body(request)
             exchange = await self._prepare(request, wire, endpoint, run)
-            return await (self._exchange(request, url, wire, exchange) if exchange else self._pass(request, url, wire))
+            return await (
+                self._exchange(request, url, wire, exchange) if exchange else self._pass(request, url, _Body(wire))
+            )
         except (_Broken, ConnectionError):  # Clients retry a reset in their own way, so they get one too.
             if request.transport:
                 request.transport.abort()
@@ -79,7 +82,7 @@ class HttpRelay:
             except Undecodable:
                 log(WARNING, "a body that cannot be decompressed is relayed unread", coding=coding[:40])
                 return None
-        return await self._pipeline.prepare(Incoming(endpoint, body, request.headers, run=run))
+        return await self._pipeline.prepare(Incoming(endpoint, body, request.headers, run=run, reports_sending=True))
 
     async def _pass(self, request: web.Request, url: URL, body: object) -> web.StreamResponse:
         async with self._send(request, url, end_to_end(request.headers), body) as answer:
@@ -88,7 +91,8 @@ class HttpRelay:
     async def _exchange(self, request: web.Request, url: URL, wire: bytes, exchange: Exchange) -> web.StreamResponse:
         pipeline = self._pipeline
         try:
-            async with self._send(request, url, *await self._encode(request, wire, exchange)) as answer:
+            headers, body = await self._encode(request, wire, exchange)
+            async with self._send(request, url, headers, _Body(body, lambda: pipeline.sent(exchange))) as answer:
                 reader = ReplyReader(exchange.request.dialect, exchange.reply, answer.status, answer.headers)
                 start = b""
                 while answer.status == 400 and len(start) < _MAX_ERROR_BYTES and (chunk := await _next_chunk(answer)):
@@ -120,10 +124,9 @@ class HttpRelay:
         self, request: web.Request, url: URL, headers: CIMultiDict[str], body: object
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         upstream = self._upstream
-        data = _Body(body) if isinstance(body, bytes) else body
         try:
             answer = await upstream.session.request(
-                request.method, url, headers=headers, data=data, allow_redirects=False, proxy=upstream.proxy_for(url)
+                request.method, url, headers=headers, data=body, allow_redirects=False, proxy=upstream.proxy_for(url)
             )
         except CONNECT_ERRORS as error:
             raise unreachable(url, error) from error
@@ -164,9 +167,13 @@ class HttpRelay:
 class _Body(aiohttp.BytesPayload):
     """Bytes that are already in memory. The stock class warns about any body over a megabyte."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, on_sent: Callable[[], object] = lambda: None) -> None:
         super().__init__(b"")
-        self._value, self._size = data, len(data)
+        self._value, self._size, self._on_sent = data, len(data), on_sent
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        await super().write_with_length(writer, content_length)
+        self._on_sent()
 
 
 async def _next_chunk(answer: aiohttp.ClientResponse) -> bytes:

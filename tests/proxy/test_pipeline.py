@@ -305,10 +305,10 @@ async def test_a_client_that_hangs_up_just_before_forwarding_leaves_a_whole_reco
     entered, released = threading.Event(), threading.Event()
 
     class Slow(Pipeline):
-        def splices(self, exchange):
+        def _note(self, exchange):
             entered.set()
             released.wait()
-            return super().splices(exchange)
+            super()._note(exchange)
 
         async def prepare(self, incoming):
             try:
