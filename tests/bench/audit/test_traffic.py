@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.proxy.test_increments import incremental
 from tests.support.dialogue import RECALL, Dialogue, post, source
+from tests.support.increments import incremental
 
 
 def prefixes(report):
