@@ -20,7 +20,7 @@ _LISTED = 400
 """A word in more records than this is common: it is looked up only together with others."""
 _PAIR_SCAN = 5_000
 _PAIR_WEIGHT = 0.5
-_FINALISTS = 200
+_FINALISTS = 64
 
 
 class Term(NamedTuple):

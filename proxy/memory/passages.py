@@ -60,9 +60,8 @@ def passages(text: str, terms: Sequence[Term], to_beat: float = 0) -> list[Passa
     every = ((_pattern(term.words), term.weight) for term in sorted(terms, key=lambda term: -term.weight))
     present = [(pattern, weight) for pattern, weight in every if pattern.search(plain)]
     found: list[Passage] = []
-    for rank, (pattern, _) in enumerate(present):
-        # A sentence that is still untried lacks all the rarer terms, and can at best be near them.
-        best = sum(weight if at >= rank else _NEARBY_WEIGHT * weight for at, (_, weight) in enumerate(present))
+    best = sum(weight for _, weight in present)
+    for pattern, weight in present:
         if best <= to_beat or len(found) >= _PLACES:
             break
         for hit in islice(pattern.finditer(plain), _PLACES):
@@ -70,6 +69,7 @@ def passages(text: str, terms: Sequence[Term], to_beat: float = 0) -> list[Passa
                 start, end = _sentence(plain, hit.start())
                 found.append(Passage(_score(plain, start, end, present), start, end))
                 to_beat = max(to_beat, _RIVAL_SHARE * found[-1].score)
+        best -= (1 - _NEARBY_WEIGHT) * weight  # A sentence that is still untried can at best be near this term.
     if not present:  # The index stems a few words in ways that `_pattern` cannot follow.
         return [Passage(0, *_sentence(plain, 0))]
     return sorted(found, key=lambda passage: (-passage.score, passage.start))

@@ -15,7 +15,7 @@ from proxy.memory.words import stems, telling_words, values
 
 _READ_RECORDS = 24
 _READ_CHARS = 250_000
-_POOL_PER_HIT = 4
+_POOL_PER_HIT = 3
 _WEAKEST_SHARE = 0.3
 """Of the best score. Below it a hit is noise that would only cost tokens."""
 _RETOLD_SHARE = 0.6
@@ -94,7 +94,8 @@ class Search:
         chars, size = 0, _POOL_PER_HIT * limit
         for number, record in enumerate(filter(None, map(self._record, candidates[: max(_READ_RECORDS, 2 * limit)]))):
             if record.text != NOT_ARCHIVED:
-                to_beat = pool[-1].passage.score if len(pool) == size else 0
+                scores = [match.passage.score for match in pool] or [0]
+                to_beat = max(_WEAKEST_SHARE * scores[0], scores[-1] if len(pool) == size else 0)
                 pool += (Match(record, passage) for passage in passages(record.text, terms, to_beat))
                 pool = sorted(pool, key=lambda match: (-match.passage.score, -match.record.id))[:size]
             if (chars := chars + len(record.text)) > _READ_CHARS and number >= limit:
