@@ -43,7 +43,7 @@ def open_spans(survey: Survey, focus: Focus) -> list[Span]:
 
 def client_stakes(action: Action) -> float:
     """A character cut saves less with Codex, whose tokens are longer and whose conversations have fewer requests."""
-    return 1.6 if action.tool in _CODEX_TOOLS else 1.0
+    return 1.4 if action.tool in _CODEX_TOOLS else 1.0
 
 
 def stakes_of(result: ResultFeatures, span: SpanFeatures, lines: list[Line]) -> int:

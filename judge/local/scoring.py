@@ -16,7 +16,7 @@ from policies.planner import Survey
 from policies.vocabulary import Vocabulary
 
 TOLERANCES = {
-    "careful": Tolerance(0.2, 3_000),
+    "careful": Tolerance(0.2, 3_500),
     "balanced": Tolerance(0.35, 1_600),
     "aggressive": Tolerance(0.6, 800),
 }

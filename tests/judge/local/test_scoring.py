@@ -152,7 +152,7 @@ RECORDS = [line.replace(" ", "|") for line in SENTENCES]
         ("Bash", {"command": "cat notes.md"}, RECORDS, 2),
         ("Bash", {"command": "rg risk src"}, RECORDS, 2),
         ("Bash", {"command": "rg risk node_modules/x"}, RECORDS, 1),
-        ("exec_command", {"cmd": "./report"}, RECORDS, 1.6),
+        ("exec_command", {"cmd": "./report"}, RECORDS, 1.4),
     ],
 )
 def test_a_new_line_counts_for_more_where_a_miss_costs_more(tmp_path, tool, given, lines, times):
