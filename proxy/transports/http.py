@@ -126,7 +126,7 @@ class HttpRelay:
         upstream = self._upstream
         try:
             answer = await upstream.session.request(
-                request.method, url, headers=headers, data=body, allow_redirects=False, proxy=upstream.proxy_for(url)
+                request.method, url, headers=headers, data=body, allow_redirects=False, **upstream.way_to(url)
             )
         except CONNECT_ERRORS as error:
             raise unreachable(url, error) from error

@@ -3,6 +3,7 @@
 import os
 import ssl
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
 
@@ -59,7 +60,10 @@ def _trust(settings: Settings) -> ssl.SSLContext:
 class Upstream:
     def __init__(self, settings: Settings) -> None:
         self._proxies = getproxies_environment()
-        self._connector = aiohttp.TCPConnector(limit=0, ssl=_trust(settings))
+        self._trust = cache(lambda: _trust(settings))
+        if settings.ca_bundle:  # A mistake in it should show at once. Otherwise start-up does not wait for this.
+            self._trust()
+        self._connector = aiohttp.TCPConnector(limit=0)
         self.session = self.new_session()
 
     def new_session(self, middlewares: Sequence[Any] = ()) -> aiohttp.ClientSession:
@@ -76,7 +80,15 @@ class Upstream:
             middlewares=middlewares,
         )
 
-    def proxy_for(self, url: URL) -> str | None:
+    def way_to(self, url: URL) -> dict[str, Any]:
+        """The keywords of a request that say how to reach `url`."""
+        proxy = self._proxy_for(url)
+        try:
+            return {"proxy": proxy, "ssl": self._trust() if proxy or url.scheme == "https" else True}
+        except LimpetError as error:
+            raise Refusal(502, f"Limpet: {error}") from error
+
+    def _proxy_for(self, url: URL) -> str | None:
         proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
         if not proxy or (url.scheme == "http" and is_loopback(url.host)):
             return None

@@ -201,9 +201,9 @@ class WebSocketRelay:
                     url,
                     headers=end_to_end(request.headers, *_HANDSHAKE),
                     protocols=protocols,
-                    proxy=self._upstream.proxy_for(url),
                     max_msg_size=0,
                     compress=15 if "deflate" in request.headers.get("sec-websocket-extensions", "") else 0,
+                    **self._upstream.way_to(url),
                 )
             except _Declined as declined:
                 return declined.response
