@@ -13,6 +13,7 @@ from bench.replay.charts import client_name, text_plot
 from bench.replay.report import ALL, Report, Row, Slice
 from bench.stats import Interval
 from bench.transcripts import Note
+from proxy.terminal import one_line
 
 SHOWN = 5
 """Of each list that can be long. `--json` has more."""
@@ -180,7 +181,7 @@ def _table(first: str, *numbers: str) -> Table:
 
 def _plain(text: str, style: str = "") -> Text:
     """Never markup, and never a terminal escape."""
-    return Text("".join(char if char.isprintable() else " " for char in text), style)
+    return Text(one_line(text), style)
 
 
 def _saving(row: Row) -> Text:
