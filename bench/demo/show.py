@@ -10,9 +10,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from bench.audit.summary import printable
 from bench.demo.run import Bill, Demo, ToolResult
 from policies.decision import JUDGE, NOISE, RECALL, REPEAT
+from proxy.terminal import one_line
 
 _WHY = {
     NOISE: ("{} lines of noise out", "green"),
@@ -108,7 +108,7 @@ def _frozen(demo: Demo) -> Iterator[RenderableType]:
     table.add_row("Gaps", f"{audit.total('omissions')} made, and resent unchanged {audit.total('replayed')} times")
     table.add_row("Signed thinking", f"{forwarded} of {received} blocks forwarded")
     table.add_row("Verdict", Text(audit.verdict, "bold green" if audit.verdict == "pass" else "bold red"))
-    yield _indented(table, *(Text(printable(finding), "red") for finding in audit.violations + audit.gaps), by=2)
+    yield _indented(table, *(Text(one_line(finding), "red") for finding in audit.violations + audit.gaps), by=2)
     if demo.refusal:
         yield Text("\nWhy it matters: change one character of an old result, and this comes back:")
         yield Padding(Text(demo.refusal.partition(" Remove the block")[0], "red"), (1, 0, 0, 2), expand=False)
@@ -135,7 +135,7 @@ def _bills(demo: Demo) -> Iterator[RenderableType]:
 def _commands(kept_in: Path | None) -> Table:
     table = _table("", "")
     again = (
-        {f"limpet bench audit {printable(shlex.quote(str(kept_in / 'run')))}": "audit this run again"}
+        {f"limpet bench audit {one_line(shlex.quote(str(kept_in / 'run')))}": "audit this run again"}
         if kept_in
         else {}
     )
