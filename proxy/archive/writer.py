@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from logging import WARNING
 from typing import Literal
 
@@ -82,7 +82,7 @@ class ArchiveWriter:
             if not self._jobs:
                 self._changed.notify()
             elif job.continues(self._jobs[-1]):
-                self._jobs.pop()
+                job = replace(job, at=self._jobs.pop().at)  # An instruction must not seem newer than what it led to.
                 self._report("merged")
             self._jobs.append(job)
             while len(self._jobs) > 1 and self._weight() > self._capacity:
