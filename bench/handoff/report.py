@@ -1,6 +1,7 @@
 """Each dimension before the total. What was unsupported or not run keeps that name, and is never a zero."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 
 from bench.handoff import fixture
 from bench.handoff.run import Outcome, Trial
@@ -16,24 +17,44 @@ _ABOUT = (
     "saves are scripted. It is no leaderboard result. For scale, Lians reports 10 of 10 facts, none stale, in 231 "
     "tokens on its own, different fixture."
 )
-Scores = dict[str, float | str]
 
 
-def dimensions(scenarios: Mapping[str, Outcome]) -> Scores:
-    """A dimension's weight times the share of its checks that passed, if all its scenarios ran."""
-    scores: Scores = {}
+@dataclass(frozen=True, slots=True)
+class Score:
+    points: float | None
+    """None if nothing was assessed."""
+    assessed: float
+    unassessed: tuple[str, ...] = ()
+    """UNSUPPORTED or NOT_RUN, for the scenarios that are left out."""
+
+    def __str__(self) -> str:
+        won = [] if self.points is None else [f"{round(self.points, 1):g} of {self.assessed:g}"]
+        return ", rest ".join([*won, *filter(None, [" and ".join(self.unassessed)])])
+
+
+def _sum(scores: Collection[Score]) -> Score:
+    known = [score.points for score in scores if score.points is not None]
+    unassessed = sorted({status for score in scores for status in score.unassessed})
+    return Score(sum(known) if known else None, sum(score.assessed for score in scores), tuple(unassessed))
+
+
+def _score(outcome: Outcome, weight: float) -> Score:
+    if outcome.status in ("UNSUPPORTED", "NOT_RUN"):
+        return Score(None, 0, (outcome.status,))
+    return Score(weight * sum(passed for _, passed in outcome.checks) / len(outcome.checks), weight)
+
+
+def dimensions(scenarios: Mapping[str, Outcome]) -> dict[str, Score]:
+    """A dimension's scenarios share its weight equally. Each wins the share of its checks that passed."""
+    scores = {}
     for dimension, weight in WEIGHTS.items():
         own = [scenarios[name] for name, scenario in SCENARIOS.items() if scenario.dimension == dimension]
-        passed = [passed for outcome in own for _, passed in outcome.checks]
-        absent = [outcome.status for outcome in own if outcome.status in ("UNSUPPORTED", "NOT_RUN")]
-        scores[dimension] = min(absent) if absent else weight * sum(passed) / len(passed)
+        scores[dimension] = _sum([_score(outcome, weight / len(own)) for outcome in own])
     return scores
 
 
-def total(scores: Scores) -> tuple[float, int]:
-    """The points won, and the points that were assessed."""
-    assessed = {name: score for name, score in scores.items() if not isinstance(score, str)}
-    return sum(assessed.values()), sum(WEIGHTS[name] for name in assessed)
+def total(scores: Mapping[str, Score]) -> Score:
+    return _sum(scores.values())
 
 
 def build_report(run: Run) -> Report:
@@ -42,11 +63,9 @@ def build_report(run: Run) -> Report:
     scores = {name: dimensions(trial.scenarios) for name, trial in systems.items()}
     sizes = {name: None if one.handoff is None else COUNTER.count(one.handoff) for name, one in systems.items()}
     labels = [f"{name} (control)" if name == FullReplay.name else name for name in systems]
-    rows = [
-        [f"{name.capitalize()}, of {weight}", *(_points(own[name]) for own in scores.values())]
-        for name, weight in WEIGHTS.items()
-    ]
-    rows += [["Total", *map(_total, scores.values())], ["Handoff, tokens", *map(number, sizes.values())]]
+    rows = [[name.capitalize(), *(str(own[name]) for own in scores.values())] for name in WEIGHTS]
+    rows.append(["Total", *(str(total(own)) for own in scores.values())])
+    rows.append(["Handoff, tokens", *map(number, sizes.values())])
     headline = [
         Table(["Dimension", *labels], rows, "Deterministic, with no model: our own run on our own fixture"),
         _model_table(trials),
@@ -56,8 +75,8 @@ def build_report(run: Run) -> Report:
         "replay_tokens": COUNTER.count(fixture.transcript().as_text()),
         "systems": {
             name: {
-                "dimensions": scores[name],
-                "total": dict(zip(("points", "assessed"), total(scores[name]), strict=True)),
+                "dimensions": {dimension: asdict(score) for dimension, score in scores[name].items()},
+                "total": asdict(total(scores[name])),
                 "handoff_tokens": sizes[name],
                 **trial.model_dump(mode="json", include={"scenarios", "handoff"}),
                 "model_runs": [one.model_run.model_dump() for one in trials if one.system == name and one.model_run],
@@ -67,17 +86,6 @@ def build_report(run: Run) -> Report:
     }
     sections = [Section("About", [_ABOUT]), *(_section(trial, trials) for trial in systems.values())]
     return Report("Handoff", run.manifest, headline, sections, data, [*run.flaws(), *_problems(systems)])
-
-
-def _points(score: float | str) -> str:
-    return score if isinstance(score, str) else f"{round(score, 1):g}"
-
-
-def _total(scores: Scores) -> str:
-    points, assessed = total(scores)
-    if not assessed:
-        return "none assessed"
-    return f"{_points(points)} of {assessed}" + ("" if assessed == sum(WEIGHTS.values()) else " assessed")
 
 
 def _problems(systems: Mapping[str, Trial]) -> Iterator[str]:

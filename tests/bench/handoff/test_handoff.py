@@ -6,13 +6,18 @@ from bench.handoff.systems import Limpet
 from bench.simulator import Reply
 
 
+def score(points, assessed, *unassessed):
+    return {"points": points, "assessed": assessed, "unassessed": list(unassessed)}
+
+
 def test_limpet_passes_every_scenario_and_the_control_fails(evaluate):
     status, report, _ = evaluate("handoff")
     limpet, control = report["systems"].values()
-    assert (status, report["evidence"], limpet["total"]) == (0, "simulated", {"points": 100, "assessed": 100})
+    assert (status, report["evidence"], limpet["total"]) == (0, "simulated", score(100, 100))
     assert limpet["handoff_tokens"] < control["handoff_tokens"] == report["replay_tokens"]
-    assert (control["dimensions"]["freshness"], control["dimensions"]["repair"]) == (0, "UNSUPPORTED")
-    assert control["total"] == {"points": 0, "assessed": 30}
+    assert control["dimensions"]["accuracy"] == score(20, 20, "UNSUPPORTED")
+    assert control["dimensions"]["repair"] == score(None, 0, "UNSUPPORTED")
+    assert control["total"] == score(20, 50, "UNSUPPORTED")
     assert [[run["stale"] for run in system["model_runs"]] for system in (limpet, control)] == [[0] * 5, [2] * 5]
 
 
@@ -32,7 +37,9 @@ def test_another_system_runs_on_the_live_path_and_what_was_not_run_is_no_zero(
     status, report, _ = evaluate("handoff", *words, live=simulator)
     other = report["systems"]["amnesiac"]
     assert (status, report["evidence"], report["manifest"]["versions"]["amnesiac"]) == (0, "rehearsal", "0.3")
-    assert other["dimensions"] == dict.fromkeys(other["dimensions"], "NOT_RUN") | {"freshness": 0}
+    assert other["dimensions"] == dict.fromkeys(other["dimensions"], score(None, 0, "NOT_RUN")) | {
+        "freshness": score(0, 25)
+    }
     assert [(run["correct"], run["stale"]) for run in other["model_runs"]] == [(1, 1)] * 5
     assert len(simulator.turns) == 15
 
@@ -57,8 +64,8 @@ class CitesNothingReal(Limpet):
 )
 def test_a_flawed_system_loses_points(system, scenario, tmp_path):
     outcomes = run_scenarios(system, [scenario], tmp_path).scenarios
-    points, assessed = total(dimensions(outcomes))
-    assert (outcomes[scenario].status, outcomes[scenario].error) == ("FAIL", None) and points < assessed
+    won = total(dimensions(outcomes))
+    assert (outcomes[scenario].status, outcomes[scenario].error) == ("FAIL", None) and won.points < won.assessed
 
 
 @pytest.mark.parametrize(
