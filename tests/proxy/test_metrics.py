@@ -18,7 +18,8 @@ async def test_metrics_agree_with_the_provider_and_hold_no_text(start, simulator
         dialogue = dialogue_in("/work/shop", simulator, proxy)
         await dialogue.recall(await dialogue.read("cart"))
         text = ""
-        while not all(line in text for line in ("in_flight 0.0", 'status="200"} 4.0', 'outcome="written"')):
+        awaited = ("in_flight 0.0", 'status="200"} 4.0', 'outcome="written"', 'outcome="answered"')
+        while not all(line in text for line in awaited):
             await asyncio.sleep(0.05)
             _, text = await scrape(proxy.url)
     samples = (sample for family in text_string_to_metric_families(text) for sample in family.samples)
