@@ -4,11 +4,15 @@ A module in `limpet/commands/` is a command: it defines a function `command`, or
 subcommands. A package there is a group. Only the command that runs is imported, so start-up stays quick.
 """
 
+import errno
 import importlib
+import io
+import os
 import pkgutil
 import sys
+from contextlib import suppress
 from types import ModuleType
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -16,6 +20,7 @@ from proxy.errors import LimpetError
 from proxy.version import __version__
 
 ABOUT = "Trim your coding agent's tool results without breaking its prompt cache or its reasoning."
+_READER_LEFT = 141  # As a shell reports SIGPIPE.
 
 
 def _print_version(asked: bool) -> None:
@@ -40,7 +45,7 @@ def _add_commands(app: typer.Typer, package: ModuleType, words: list[str]) -> No
         if hasattr(module, "__path__"):
             group = typer.Typer(help=module.__doc__, no_args_is_help=True)
             _add_commands(group, module, words[1:])
-            app.add_typer(group, name=name)
+            app.add_typer(group, name=name, rich_help_panel=getattr(module, "PANEL", None))
         elif hasattr(module, "app"):
             app.add_typer(module.app, name=name, rich_help_panel=getattr(module, "PANEL", None))
         else:
@@ -57,9 +62,43 @@ def build_app(words: list[str] | None = None) -> typer.Typer:
     return app
 
 
-def main() -> None:
+def _run(words: list[str]) -> None:
     try:
-        build_app(sys.argv[1:])(prog_name="limpet")
+        build_app(words)(prog_name="limpet")
+    except SystemExit as stop:
+        if isinstance(stop.__context__, BrokenPipeError):  # Typer and rich exit with 1, which here is a failed check.
+            raise stop.__context__ from None
+        raise
+    finally:
+        if sys.stdout:
+            sys.stdout.flush()
+
+
+def _discard_output() -> None:
+    """Else Python tries again as it exits, and prints the failure."""
+    with suppress(OSError), open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    print(f"limpet: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Users' text may not fit the locale's encoding.
+    try:
+        _run(sys.argv[1:])
     except LimpetError as error:
-        print(f"limpet: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)
+        _fail(error, error.exit_status)
+    except BrokenPipeError:
+        _discard_output()
+        sys.exit(_READER_LEFT)
+    except OSError as error:
+        if error.filename:
+            _fail(f"cannot use {error.filename}: {error.strerror}. Check it, or name another.", LimpetError.exit_status)
+        if error.errno != errno.ENOSPC:
+            raise
+        _discard_output()
+        _fail("the disk is full. Free some space, or write elsewhere.", LimpetError.exit_status)

@@ -9,9 +9,10 @@ Config = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="Read settings from this TOML file.", show_default=False)
 ]
 StateDir = Annotated[
-    Path | None, typer.Option("--state-dir", metavar="DIR", help="Where decisions and the archive are kept.")
+    Path | None,
+    typer.Option("--state-dir", metavar="DIR", file_okay=False, help="Where decisions and the archive are kept."),
 ]
 Store = Annotated[
-    str | None, typer.Option("--store", metavar="URL", help="Keep decisions in PostgreSQL instead of SQLite.")
+    str | None, typer.Option("--store", metavar="URL", help="The PostgreSQL database of decisions, if not SQLite.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -22,7 +22,7 @@ SIDE_FOLDERS = {"tool-results", ".git", "node_modules"}
 def find_files(paths: Iterable[Path | str]) -> list[Path]:
     """Each named file, and the JSON files under each named folder, once each. Its manifest stands for a run."""
     found: dict[Path, Path] = {}
-    for path in (Path(path).expanduser() for path in paths):
+    for path in (Path(os.path.expanduser(path)) for path in paths):
         if not path.exists():
             raise LimpetError(f"{path} does not exist. Give a transcript, a rollout, a run directory or their folder.")
         for file in _walk(path) if path.is_dir() else [path]:

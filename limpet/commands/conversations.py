@@ -12,7 +12,9 @@ PANEL = "Inspect"
 
 
 def command(
-    words: Annotated[list[str] | None, typer.Argument(help="Words in the opening message, project or id.")] = None,
+    words: Annotated[
+        list[str] | None, typer.Argument(metavar="WORD", help="Words in the opening message, project or id.")
+    ] = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="List at most this many.")] = 20,
     days: Days = None,
     project: Project = None,

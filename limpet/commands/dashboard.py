@@ -29,7 +29,7 @@ def command(
     name: Annotated[
         str | None,
         typer.Argument(
-            metavar="[ID]", help="Start at this conversation or marker.", autocompletion=complete_conversation
+            metavar="ID", help="Start at this conversation or marker.", autocompletion=complete_conversation
         ),
     ] = None,
     browser: Annotated[bool, typer.Option("--open/--no-open", help="Open it in a browser.")] = True,

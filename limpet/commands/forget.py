@@ -17,7 +17,7 @@ def command(
     names: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[ID]...", help="Conversations, or sessions of a client.", autocompletion=complete_conversation
+            metavar="ID", help="Conversations, or sessions of a client.", autocompletion=complete_conversation
         ),
     ] = None,
     project: Project = None,

@@ -1,5 +1,6 @@
 """`limpet pause`."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -30,9 +31,9 @@ def command(
             report([], sources.store.ledger.pauses() if sources.store else [], as_json)
             return
         chosen = targets(sources, name, project)
-        if project and not project.expanduser().is_dir():
+        if project:
             folder = folder_name(project)
-            if not any(is_within(row.project, folder) for row in sources.conversations()):
+            if not os.path.isdir(folder) and not any(is_within(row.project, folder) for row in sources.conversations()):
                 raise LimpetError(f"{folder} is neither a folder nor a recorded project.")
         with open_store(sources.settings) as opened:
             for scope, target in chosen:

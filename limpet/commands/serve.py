@@ -35,9 +35,20 @@ def command(
     upstream: Annotated[
         str | None, typer.Option(metavar="URL", help="Send every dialect here, with the path unchanged.")
     ] = None,
-    policy: Annotated[Policy | None, typer.Option(help="What is cut from new results. Default: sticky.")] = None,
-    judge: Annotated[JudgeName | None, typer.Option(help="Who scores spans. Default: local.")] = None,
-    level: Annotated[Level | None, typer.Option(help="How much risk a cut may take. Default: careful.")] = None,
+    policy: Annotated[
+        Policy | None,
+        typer.Option(
+            metavar="NAME", help="What is cut from new results: sticky (default), dedupe, shadow, epoch or off."
+        ),
+    ] = None,
+    judge: Annotated[
+        JudgeName | None,
+        typer.Option(metavar="NAME", help="Who scores spans: local (default), jev, anthropic, openai or none."),
+    ] = None,
+    level: Annotated[
+        Level | None,
+        typer.Option(metavar="NAME", help="How much risk a cut may take: careful (default), balanced or aggressive."),
+    ] = None,
     gate_tokens: Annotated[
         int | None, typer.Option(metavar="N", help="Judge only once the context is this large. Default: 50000.")
     ] = None,

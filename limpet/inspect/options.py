@@ -20,7 +20,8 @@ Project = Annotated[
     Path | None, typer.Option("--project", metavar="DIR", help="Only conversations in this folder or below it.")
 ]
 Client = Annotated[
-    Literal["claude-code", "codex", "opencode", "other"] | None, typer.Option(help="Only this client's conversations.")
+    Literal["claude-code", "codex", "opencode", "other"] | None,
+    typer.Option(metavar="NAME", help="Only this client: claude-code, codex, opencode or other."),
 ]
 Days = Annotated[
     int | None, typer.Option(metavar="N", min=0, max=MAX_DAYS, help="The last N days. 1 is today, and 0 is all time.")

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Name = Annotated[
     str | None,
-    typer.Argument(metavar="[ID]", help="A conversation, or a client's session.", autocompletion=complete_conversation),
+    typer.Argument(metavar="ID", help="A conversation, or a client's session.", autocompletion=complete_conversation),
 ]
 Folder = Annotated[
     Path | None,

@@ -1,1 +1,3 @@
 """Measure what Limpet saves and what it risks."""
+
+PANEL = "Measure"

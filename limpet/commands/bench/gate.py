@@ -20,7 +20,7 @@ _CELL = (
 
 
 def command(
-    run_dirs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR...", help="Runs of `limpet bench ab`.")],
+    run_dirs: Annotated[list[Path], typer.Argument(metavar="RUN_DIR", help="Runs of `limpet bench ab`.")],
     candidate: Annotated[str, typer.Option(metavar="ARM", help="The arm to recommend.")] = "sticky:local",
     cell: Annotated[list[str] | None, typer.Option("--cell", metavar="CELL", help=_CELL)] = None,
     as_json: AsJson = False,

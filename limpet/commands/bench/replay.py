@@ -29,33 +29,54 @@ def command(
     paths: Annotated[
         list[Path] | None,
         typer.Argument(
-            metavar="[PATH]...",
+            metavar="PATH",
             help="Claude Code transcripts, Codex rollouts, run directories, corpus files, or folders of them. "
             "Default: the history of Claude Code and Codex on this machine.",
         ),
     ] = None,
     policy: Annotated[
-        list[PolicyChoice] | None, typer.Option(help="Default: dedupe, sticky and epoch.", rich_help_panel=COMPARE)
+        list[PolicyChoice] | None,
+        typer.Option(
+            metavar="NAME",
+            help="dedupe, sticky and epoch are the default. Also shadow, off and head-tail.",
+            rich_help_panel=COMPARE,
+        ),
     ] = None,
     level: Annotated[
-        list[LevelChoice] | None, typer.Option(help="For sticky and epoch.", rich_help_panel=COMPARE)
+        list[LevelChoice] | None,
+        typer.Option(
+            metavar="NAME", help="careful, balanced or aggressive, for sticky and epoch.", rich_help_panel=COMPARE
+        ),
     ] = None,
     epoch_keep_results: Annotated[
-        list[int] | None, typer.Option(min=1, help="The newest results that epoch keeps.", rich_help_panel=COMPARE)
+        list[int] | None,
+        typer.Option(metavar="N", min=1, help="The newest results that epoch keeps.", rich_help_panel=COMPARE),
     ] = None,
     epoch_clear_tokens: Annotated[
         list[int] | None,
-        typer.Option(min=0, help="The size at which epoch also moves; 0 for never.", rich_help_panel=COMPARE),
+        typer.Option(
+            metavar="N", min=0, help="The size at which epoch also moves; 0 for never.", rich_help_panel=COMPARE
+        ),
     ] = None,
     judge: Annotated[
-        JudgeName | None, typer.Option(help="A remote judge gets your conversations, and runs only if named here.")
+        JudgeName | None,
+        typer.Option(
+            metavar="NAME",
+            help="local or none; or jev, anthropic or openai, which get your conversations and run only if named here.",
+        ),
     ] = None,
-    gate_tokens: Annotated[int | None, typer.Option(min=0, help="The context size at which judging starts.")] = None,
+    gate_tokens: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="The context size at which judging starts.")
+    ] = None,
     config: Config = None,
-    latest: Annotated[int | None, typer.Option(min=1, help="Read only this many files, the newest.")] = None,
-    jobs: Annotated[int | None, typer.Option(min=1, help="Processes. Default: one for each core, up to 4.")] = None,
+    latest: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Read only this many files, the newest.")
+    ] = None,
+    jobs: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Processes. Default: one for each core, up to 4.")
+    ] = None,
     plot: Annotated[
-        Path | None, typer.Option(help="Write cut against missed to this SVG file.", dir_okay=False)
+        Path | None, typer.Option(metavar="FILE", help="Write cut against missed to this SVG file.", dir_okay=False)
     ] = None,
     as_json: AsJson = False,
 ) -> None:

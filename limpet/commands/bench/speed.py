@@ -13,7 +13,7 @@ from proxy.errors import CheckFailed, LimpetError
 def command(
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH]...", help="Conversations to send, as for replay. Default: synthetic ones."),
+        typer.Argument(metavar="PATH", help="Conversations to send, as for replay. Default: synthetic ones."),
     ] = None,
     largest_mb: Annotated[float, typer.Option(min=0.01, max=100, help="The largest request to try.")] = 20,
     check: Annotated[bool, typer.Option("--check", help="Exit with status 1 if a target is missed.")] = False,

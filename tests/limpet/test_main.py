@@ -1,0 +1,51 @@
+"""What every command does about its terminal, its reader and paths that it cannot use."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.support.commands import limpet
+from tests.support.launchers import LIMPET
+
+
+def run(*words, stdout=subprocess.PIPE, **variables):
+    environment = {"HOME": os.environ["HOME"], **variables}
+    return subprocess.run([*LIMPET, *words], env=environment, stdout=stdout, stderr=subprocess.PIPE, text=True)
+
+
+def test_text_that_the_locale_cannot_encode_is_spelt_out(tmp_path):
+    done = run("conversations", "--state-dir", tmp_path / "café", PYTHONIOENCODING="ascii", PYTHONUTF8="1")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert r"caf\xe9" in done.stdout
+
+
+@pytest.mark.parametrize("words", [("stats", "--line"), ("--help",)])
+def test_a_reader_that_leaves_is_not_a_failed_check(words):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "wb") as pipe:
+        done = run(*words, stdout=pipe)
+    assert (done.returncode, done.stderr) == (141, "")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+def test_output_to_a_full_disk_is_an_error():
+    with open("/dev/full", "wb") as full:
+        done = run("stats", "--json", stdout=full)
+    assert (done.returncode, done.stderr) == (2, "limpet: the disk is full. Free some space, or write elsewhere.\n")
+
+
+@pytest.mark.parametrize("command", [("bench", "audit"), ("bench", "replay"), ("pause", "--project")])
+@pytest.mark.parametrize("path", ["x" * 300, "~no-such-user/x"], ids=["too long", "no such home"])
+def test_a_path_that_cannot_be_used_is_named(command, path):
+    ran = limpet(*command, path)
+    assert ran.status == 2
+    assert path in ran.err
+
+
+def test_a_file_is_not_taken_for_an_empty_state_folder(tmp_path):
+    (tmp_path / "file").touch()
+    ran = limpet("stats", "--state-dir", tmp_path / "file")
+    assert ran.status == 2
+    assert "--state-dir" in ran.err
