@@ -63,6 +63,7 @@ def command(
     config: Config = None,
 ) -> None:
     """Run the proxy, for clients that you point at it yourself."""
+    from limpet.launch.addresses import refuse_own_upstream
     from proxy.process import prepare_process
     from proxy.server import serve
 
@@ -80,5 +81,6 @@ def command(
         state_dir=state_dir,
         store=store,
     )
+    refuse_own_upstream(settings)
     prepare_process(settings)
     asyncio.run(serve(settings, lambda port: _announce(settings, port)))

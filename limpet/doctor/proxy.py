@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Iterator
 
 from limpet.doctor.finding import Finding, failed, failed_with, fine, warned
-from limpet.launch.addresses import is_limpet_url, is_listening, own_limpet_health
+from limpet.launch.addresses import UPSTREAM_SETTINGS, is_limpet_url, is_listening, own_limpet_health
 from proxy.errors import LimpetError
 from proxy.server import fingerprint
 from proxy.settings import Settings
@@ -23,7 +23,7 @@ def check_network(settings: Settings) -> Iterator[Finding]:
         check_binding(settings)
     except LimpetError as error:
         yield failed_with("port", error)
-    for name in ("upstream", "anthropic_upstream", "openai_upstream", "chatgpt_upstream"):
+    for name in UPSTREAM_SETTINGS:
         if (url := getattr(settings, name)) and is_limpet_url(url, settings.port):
             yield failed("upstream", f"`{name}` points at a Limpet.", "Set it to your provider or gateway.")
     if settings.ca_bundle:

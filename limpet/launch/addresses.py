@@ -7,9 +7,11 @@ import socket
 from typing import Any
 from urllib.parse import urlsplit
 
-import psutil
+from proxy.errors import LimpetError
+from proxy.settings import Settings
 
 LOOPBACK = "127.0.0.1"
+UPSTREAM_SETTINGS = ("upstream", "anthropic_upstream", "openai_upstream", "chatgpt_upstream")
 _TIMEOUT_SECONDS = 3.0
 
 
@@ -36,6 +38,8 @@ def limpet_health(port: int, token: str | None = None, host: str = LOOPBACK) -> 
 
 
 def _is_own_listener(pid: object, port: int) -> bool:
+    import psutil  # Not at the top, which would slow the start of `limpet serve`.
+
     try:
         process = psutil.Process(pid) if isinstance(pid, int) else None
         sockets = process.net_connections("tcp") if process and process.uids().real == os.getuid() else []
@@ -46,6 +50,8 @@ def _is_own_listener(pid: object, port: int) -> bool:
 
 def own_limpet_health(port: int, token: str | None) -> dict[str, Any] | None:
     """The same, only if this user's process listens there. Anyone could answer /healthz, and collect credentials."""
+    import psutil
+
     if (health := limpet_health(port)) is None:
         return None
     if "pid" in health:
@@ -74,3 +80,13 @@ def is_limpet_url(url: str, usual_port: int) -> bool:
         return False
     host, port = address
     return limpet_health(port, host=host) is not None if is_listening(port, host) else port == usual_port
+
+
+def refuse_own_upstream(settings: Settings) -> None:
+    """A proxy that is its own upstream relays one request until it runs out of sockets."""
+    for name in UPSTREAM_SETTINGS:
+        if (address := local_address(getattr(settings, name) or "")) and address[1] == settings.port:
+            raise LimpetError(
+                f"`{name}` is this proxy's own port, {settings.port}. "
+                "Set it to your provider or gateway, or listen elsewhere with --port."
+            )

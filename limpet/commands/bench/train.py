@@ -16,9 +16,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Transcripts or folders of them, as for replay.")
-    ],
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH", help="Transcripts or folders of them, as for replay.")],
     out: Annotated[Path, typer.Option(help="Write the model to this file.", dir_okay=False)],
     cross_validate: Annotated[
         bool, typer.Option("--cross-validate", help="Also replay each repository with a model that never saw it.")
