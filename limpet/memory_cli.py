@@ -1,6 +1,5 @@
 """What the memory commands share."""
 
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -32,8 +31,7 @@ def show(text: str, data: object, as_json: bool) -> None:
     if as_json:
         print_json(data)
     else:
-        encoding = sys.stdout.encoding or "utf-8"
-        print(harmless(text).encode(encoding, "backslashreplace").decode(encoding))
+        print(harmless(text))
 
 
 def delete_confirmed(memory: "Memory", deletion: "Deletion", *, yes: bool, as_json: bool) -> None:

@@ -66,7 +66,7 @@ def _documents(place: str) -> tuple[str, Iterator[tuple[str, str]]]:
         assert package and package.origin, "rich depends on it"
         name = f"holdout ({HOLDOUT_PACKAGE} {metadata.version(HOLDOUT_PACKAGE)})"
         return name, _folder(Path(package.origin).parent, ".py")
-    path = Path(place).expanduser().absolute()
+    path = Path(os.path.expanduser(place)).absolute()
     if not path.exists():
         raise LimpetError(f"there is no haystack at {path}. Name a folder, a MediaWiki dump, development or holdout.")
     return path.name, _folder(path) if path.is_dir() else _wiki(path)

@@ -1,5 +1,6 @@
 """One project's memory. The commands, the MCP tools and the evaluations all go through it."""
 
+import os
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -116,7 +117,7 @@ def open_memory(settings: Settings, folder: Path | None = None) -> closing[Memor
     By default it is the working folder or, inside a git repository, the nearest folder above it that has any memory.
     """
     if folder is not None:
-        memory = Memory(settings, str(folder.expanduser().resolve()))
+        memory = Memory(settings, os.path.realpath(os.path.expanduser(folder)))
         if not Path(memory.project).is_dir():  # A project that was moved or removed can still be asked about.
             with closing(memory):
                 if memory.is_empty():

@@ -56,6 +56,7 @@ def test_inside_a_repository_the_project_is_found_from_a_subfolder(memory, tmp_p
     [
         ("handoff --budget 5", "at least 150"),
         ("handoff --project /no/such/folder", "not a folder"),
+        ("handoff --project ~nobody-at-all", "not a folder"),
         ("history read r1", "no archive"),
         ("history delete", "--text"),
         ("notes show seven", "no note"),
