@@ -26,7 +26,7 @@ def default_config_path() -> Path:
 def config_path(named: Path | None = None) -> Path | None:
     """The file in force: the one named by flag or by `LIMPET_CONFIG`, else the default if it exists."""
     if chosen := named or os.environ.get("LIMPET_CONFIG"):
-        return Path(chosen).expanduser()
+        return Path(os.path.expanduser(chosen))
     return default_config_path() if default_config_path().exists() else None
 
 

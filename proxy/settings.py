@@ -1,5 +1,6 @@
 """Every setting. `config.example.toml` documents them, and a test holds it to this model."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
@@ -29,8 +30,21 @@ def _store_url(url: str) -> str:
     return url
 
 
+def _user_path(path: Path) -> Path:
+    try:
+        return path.expanduser().absolute()
+    except RuntimeError:
+        raise ValueError("it starts with ~ and names no user; for your home folder, write ~/") from None
+
+
+def _folder(path: Path) -> Path:
+    if os.path.isfile(path):
+        raise ValueError("that is a file; name a folder")
+    return path
+
+
 Url = Annotated[str, AfterValidator(_http_url)]
-UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+UserPath = Annotated[Path, AfterValidator(_user_path)]
 Count = Annotated[int, Field(ge=0)]
 Positive = Annotated[int, Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
@@ -58,7 +72,9 @@ class Settings(BaseModel):
     chatgpt_upstream: Url = "https://chatgpt.com/backend-api/codex"
     ca_bundle: UserPath | None = None
 
-    state_dir: UserPath = Field(default_factory=lambda: platformdirs.user_state_path("limpet"))
+    state_dir: Annotated[UserPath, AfterValidator(_folder)] = Field(
+        default_factory=lambda: platformdirs.user_state_path("limpet")
+    )
     store: Annotated[str, AfterValidator(_store_url)] | None = Field(default=None, repr=False)
     store_timeout_seconds: Seconds = 5.0
     record: UserPath | None = None

@@ -50,6 +50,8 @@ def test_a_file_saved_on_windows_loads(tmp_path, encoding):
         ('policy = "stiky"', "bad value for `policy`: it should be 'sticky'"),
         ('protect_tools = "Read"', "a list, such as"),
         ('upstream = "api.example.com"', "give an http or https URL"),
+        ('state_dir = "~.limpet"', "write ~/"),
+        (f'state_dir = "{EXAMPLE}"', "name a folder"),
         ("port = ", "not valid TOML"),
     ],
 )
