@@ -17,11 +17,12 @@ Kind = Literal["human", "assistant", "call", "result", "summary", "client", "bri
 
 @app.command()
 def search(
-    words: Annotated[
-        list[str], typer.Argument(metavar="TEXT...", help="Any text. Put -- before one that starts with -.")
-    ],
+    words: Annotated[list[str], typer.Argument(metavar="TEXT", help="Any text. Put -- before one that starts with -.")],
     limit: Annotated[int, typer.Option(min=1, max=20, help="The most hits to show.")] = 8,
-    kind: Annotated[Kind | None, typer.Option(help="Only records of this kind.")] = None,
+    kind: Annotated[
+        Kind | None,
+        typer.Option(metavar="NAME", help="Only human, assistant, call, result, summary, client or brief records."),
+    ] = None,
     project: Project = None,
     state_dir: StateDir = None,
     config: Config = None,
@@ -57,7 +58,7 @@ def read(
 
 @app.command()
 def delete(
-    records: Annotated[list[str] | None, typer.Argument(metavar="[RECORD]...", help="The records to delete.")] = None,
+    records: Annotated[list[str] | None, typer.Argument(metavar="RECORD", help="The records to delete.")] = None,
     text: Annotated[
         list[str] | None, typer.Option(metavar="PHRASE", help="Delete every record and note that holds this.")
     ] = None,

@@ -1,5 +1,6 @@
 """`limpet mcp`."""
 
+import signal
 import sys
 
 from limpet.memory_cli import Project, memory_of
@@ -18,4 +19,5 @@ def command(project: Project = None, state_dir: StateDir = None, config: Config 
     with memory_of(project, state_dir, config) as memory:
         if sys.stdin.isatty():
             print("limpet: waiting for an MCP client on standard input. Ctrl-D ends it.", file=sys.stderr)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # The thread that reads standard input cannot be interrupted.
         serve(memory)

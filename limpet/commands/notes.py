@@ -18,7 +18,9 @@ Sources = Annotated[list[str] | None, typer.Option("--source", metavar="RECORD",
 
 @app.command("list")
 def list_notes(
-    kind: Annotated[Kind | None, typer.Option(help="Only notes of this kind.")] = None,
+    kind: Annotated[
+        Kind | None, typer.Option(metavar="NAME", help="Only fact, decision, done, open or next notes.")
+    ] = None,
     everything: Annotated[bool, typer.Option("--all", help="Also superseded and retired notes.")] = False,
     project: Project = None,
     state_dir: StateDir = None,
@@ -51,7 +53,7 @@ def show_note(
 @app.command()
 def add(
     kind: Annotated[Kind, typer.Argument(metavar="KIND", help="fact, decision, done, open or next.")],
-    words: Annotated[list[str], typer.Argument(metavar="TEXT...", help="One statement, of up to 500 characters.")],
+    words: Annotated[list[str], typer.Argument(metavar="TEXT", help="One statement, of up to 500 characters.")],
     supersedes: Annotated[list[str] | None, typer.Option(metavar="NOTE", help="A note that this one replaces.")] = None,
     sources: Sources = None,
     project: Project = None,
@@ -70,8 +72,8 @@ def add(
 @app.command()
 def correct(
     note: NoteId,
-    words: Annotated[list[str] | None, typer.Argument(metavar="[TEXT]...", help="The new text.")] = None,
-    kind: Annotated[Kind | None, typer.Option(help="The new kind, such as done for open work.")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="TEXT", help="The new text.")] = None,
+    kind: Annotated[Kind | None, typer.Option(metavar="NAME", help="The new kind, such as done for open work.")] = None,
     sources: Sources = None,
     project: Project = None,
     state_dir: StateDir = None,
@@ -91,7 +93,7 @@ def correct(
 
 @app.command()
 def delete(
-    notes: Annotated[list[str], typer.Argument(metavar="NOTE...", help="Such as n3.")],
+    notes: Annotated[list[str], typer.Argument(metavar="NOTE", help="Such as n3.")],
     note_only: Annotated[bool, typer.Option("--note-only", help="Only tidy up: leave the history alone.")] = False,
     yes: Yes = False,
     project: Project = None,

@@ -1,10 +1,15 @@
 """What every command does about its terminal, its reader and paths that it cannot use."""
 
+import json
 import os
+import re
+import signal
 import subprocess
 
 import pytest
+import typer
 
+from limpet.main import build_app
 from tests.support.commands import limpet
 from tests.support.launchers import LIMPET
 
@@ -49,3 +54,26 @@ def test_a_file_is_not_taken_for_an_empty_state_folder(tmp_path):
     ran = limpet("stats", "--state-dir", tmp_path / "file")
     assert ran.status == 2
     assert "--state-dir" in ran.err
+
+
+def commands_under(command, words=()):
+    yield words
+    for name, child in getattr(command, "commands", {}).items():
+        yield from commands_under(child, (*words, name))
+
+
+def test_all_help_reads_well_in_80_columns(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    folded_choices, doubled_brackets = r"--\S+ +<[^>\n]*\|[^>\n]*\n", r"\[\[|\.\.\.[]}]\.\.\."
+    for words in commands_under(typer.main.get_command(build_app())):
+        ran = limpet(*words, "--help")
+        assert ran.status == 0 and "Usage" in ran.out
+        assert not re.search(f"{folded_choices}|{doubled_brackets}", ran.out), words
+
+
+def test_ctrl_c_ends_the_mcp_server_while_its_input_is_open():
+    with subprocess.Popen([*LIMPET, "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"}), file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert server.wait(60) == -signal.SIGINT

@@ -13,8 +13,9 @@ def command(
     profile: Annotated[
         Literal["both", "asked", "forced", "capacity"],
         typer.Option(
+            metavar="NAME",
             help="asked: the model asks for rollovers. forced: large results force them, and the host is killed twice. "
-            "capacity: price --window with no call."
+            "both: each in turn. capacity: price --window with no call.",
         ),
     ] = "both",
     window: Annotated[

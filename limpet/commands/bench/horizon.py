@@ -24,7 +24,9 @@ def command(
     length: Annotated[
         list[int] | None, typer.Option(min=1_000, metavar="TOKENS", help="Repeat it. Default: five, from 10K to 1M.")
     ] = None,
-    arm: Annotated[list[Arm] | None, typer.Option(help="Repeat it. Default: all.")] = None,
+    arm: Annotated[
+        list[Arm] | None, typer.Option(metavar="NAME", help="full, sticky or retrieve; repeat it. Default: all.")
+    ] = None,
     trials: Annotated[int, typer.Option(min=1, help="Differently seeded sets of facts at each length.")] = 3,
     questions: Annotated[int, typer.Option(min=1, max=100, help="In each trial.")] = 24,
     out: shared.Out = None,
