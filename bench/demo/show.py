@@ -135,9 +135,7 @@ def _bills(demo: Demo) -> Iterator[RenderableType]:
 def _commands(kept_in: Path | None) -> Table:
     table = _table("", "")
     again = (
-        {f"limpet bench audit {one_line(shlex.quote(str(kept_in / 'run')))}": "audit this run again"}
-        if kept_in
-        else {}
+        {f"limpet bench audit {one_line(shlex.quote(str(kept_in / 'run')))}": "audit this run again"} if kept_in else {}
     )
     for command, purpose in (_NEXT | again).items():
         table.add_row(Text(command, "cyan"), purpose)

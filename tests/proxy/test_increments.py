@@ -1,6 +1,5 @@
 """History that the provider holds: over WebSocket, by `previous_response_id`, and in message threads."""
 
-
 import aiohttp
 import pytest
 
