@@ -10,7 +10,7 @@ demo: $(VENV)/.base
 
 # Tests that need the real clients, Chromium or PostgreSQL are skipped where those are missing.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not intercept" $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not intercept" $(ARGS)
 
 # Needs Python 3.12 or later: make test-intercept PYTHON=python3.12 VENV=.venv312
 test-intercept: $(VENV)/.intercept

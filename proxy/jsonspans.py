@@ -81,7 +81,7 @@ def read_value(raw: str, at: int = 0, depth: int = 0) -> tuple[Any, int]:
     literal = raw[at:end]
     if not literal.isascii():
         value = _scan(_unicode(literal), 0)[0]
-    if _is_too_deep(value, MAX_DEPTH - depth):
+    if end - at > 2 * (MAX_DEPTH - depth) and _is_too_deep(value, MAX_DEPTH - depth):
         raise TooDeep
     return value, end
 
@@ -97,7 +97,7 @@ def loads(text: str | bytes) -> Any:
 
 
 def skip_space(raw: str, at: int) -> int:
-    match = _SPACE.match(raw, at)
+    match = _SPACE.match(raw, at) if raw[at : at + 1] <= " " else None
     return match.end() if match else at
 
 

@@ -21,4 +21,5 @@ def prepare_process(settings: Settings) -> None:
     configure(settings)
     sys.setswitchinterval(0.001)  # A thread that plans a large result holds up other streams for this long at a time.
     _share_one_heap()
+    gc.set_threshold(5_000)  # Planning makes many short-lived objects, and almost no cycles.
     gc.freeze()  # The collector need never walk the imported modules again.
