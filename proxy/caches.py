@@ -46,7 +46,7 @@ class Recent(Generic[K, V]):
     """Keeps what was used lately, in two generations: a hit is one dictionary look-up, with no lock."""
 
     def __init__(self, capacity: int) -> None:
-        self._half = capacity // 2
+        self._usual = self._half = self._next_half = capacity // 2
         self._young: dict[K, tuple[V, int]] = {}
         self._old: dict[K, tuple[V, int]] = {}
         self._weight = 0
@@ -60,8 +60,13 @@ class Recent(Generic[K, V]):
     def put(self, key: K, value: V, weight: int = 1) -> None:
         if self._weight >= self._half:
             self._old, self._young, self._weight = self._young, {}, 0
+            self._half, self._next_half = self._next_half, self._usual
         self._young[key] = (value, weight)
         self._weight += weight
+
+    def fit(self, weight: int) -> None:
+        """Make room, for two generations, for a request that would otherwise push out its own entries."""
+        self._half, self._next_half = max(self._half, weight), max(self._next_half, weight)
 
     def clear(self) -> None:
         self._old, self._young, self._weight = {}, {}, 0

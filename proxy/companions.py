@@ -10,6 +10,7 @@ from proxy.archive.writer import ArchiveWriter
 from proxy.dashboard.routes import Dashboard
 from proxy.exchange import Observer
 from proxy.metrics import Metrics
+from proxy.process import HeapTrimmer
 from proxy.records import Recorder
 from proxy.settings import Settings
 from proxy.store import Store
@@ -21,7 +22,7 @@ async def companions(settings: Settings, store: Store, app: web.Application) -> 
     metrics, dashboard = Metrics(settings), Dashboard(settings)
     metrics.add_routes(app)
     dashboard.add_routes(app)
-    observers: list[Observer] = [metrics]
+    observers: list[Observer] = [metrics, HeapTrimmer()]
     async with AsyncExitStack() as stack:
         stack.push_async_callback(dashboard.close)
         if settings.record:

@@ -11,7 +11,7 @@ from proxy.caches import Lru
 from proxy.exchange import Exchange
 from proxy.logs import log
 
-_CAPACITY_BYTES = 16_000_000
+_CAPACITY_BYTES = 12_000_000
 
 
 @dataclass(slots=True)

@@ -24,7 +24,7 @@ from proxy.settings import Settings
 from proxy.store import Store, StoreError
 from proxy.store.decisions import Frozen
 
-_REMEMBERED_BYTES = 6_000_000
+_REMEMBERED_BYTES = 3_000_000
 PLANNING_ERROR = "planning error"
 
 
@@ -63,6 +63,7 @@ class Decider:
 
     def frozen(self, keys: list[str]) -> dict[str, Decision]:
         """Those of `keys` that have a decision."""
+        self._remembered.fit(2_000 * len(keys))
         remembered = self._remembered.get
         found = {key: decision for key in keys if (decision := remembered(key))}
         if len(found) < len(keys):

@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 _VARIANTS = 4
 _MAX_OPENINGS = 24
-_OPENINGS_CHARS = 6_000_000
+_OPENINGS_CHARS = 5_000_000
 _RESTLESS_ITEMS = 4
 """Clients move their cache marks among the last few messages."""
 _LAG_ITEMS = 8
@@ -34,6 +34,9 @@ class Memo(Generic[T]):
             if hash(raw[at : at + length]) == hashed:
                 return made, at + length
         return None
+
+    def fit(self, count: int) -> None:
+        self._seen.fit(count)
 
     def add(self, position: str, literal: str, made: T) -> None:
         if _is_closed(literal):

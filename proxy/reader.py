@@ -14,7 +14,7 @@ from proxy.jsonspans import NotJson, read_value, skip_space, walk
 from proxy.memos import Memo, Openings
 
 _BYTE_ORDER_MARK = "\xef\xbb\xbf"
-_REMEMBERED_ITEMS = 12_000
+_REMEMBERED_ITEMS = 8_000
 
 
 class Preamble(NamedTuple):
@@ -191,6 +191,7 @@ class Reader:
         if not raw.startswith("[", at):
             return read_item(0, at) if raw.startswith('"', at) else read_value(raw, at, 1)[1]
         end = walk(raw, at, read_item)
+        memo.fit(3 * len(spans))  # As received, as forwarded, and room to grow.
         if is_whole:
             self._openings.renew(opening, root.chain, raw, items, spans)
         return end

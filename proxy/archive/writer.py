@@ -17,7 +17,7 @@ from proxy.logs import log
 from proxy.settings import Settings
 from proxy.store.rows import JudgeRow
 
-_QUEUED_CHARS = 8_000_000
+_QUEUED_CHARS = 6_000_000
 _REACHED_ITEMS = 24
 """Clients rewrite or branch off their last few messages, so this many histories are remembered."""
 _CACHE_KIB = 256
