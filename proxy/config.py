@@ -40,7 +40,8 @@ def _read_file(path: Path) -> dict[str, Any]:
     except UnicodeError as error:
         raise LimpetError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise LimpetError(f"{path} is not valid TOML: {error}. Text values need straight quotes.") from error
+        advice = "Look there for a missing or curly quote, or an invisible character."
+        raise LimpetError(f"{path} is not valid TOML: {error}. {advice}") from error
 
 
 def _variable_value(name: str, text: str) -> object:
