@@ -3,6 +3,7 @@
 import time
 from dataclasses import astuple
 
+from bench.ab.drivers.base import RESENT_IN_FULL
 from bench.ab.result import Activity, RequestSample, total
 from bench.runs import Budget, Reservation
 from policies.conversation import Call
@@ -23,7 +24,6 @@ _MOST_OUTPUT = 128_000
 """Taken for a request that states no limit."""
 _HIDDEN_INPUT = 2_000
 """Tokens that a provider adds to a prompt, such as its instructions for tools."""
-_RESENT_IN_FULL = ("previous_response_not_found", "websocket_connection_limit_reached")
 _NOTHING = Usage(0, 0, 0, 0, 0)
 
 
@@ -101,7 +101,7 @@ class Meter:
     def conclude(self, exchange: Exchange) -> None:
         """Call for a settled request that Limpet will not send again."""
         reply, error = exchange.reply, _error(exchange)
-        if exchange.row.kind == "count" or (reply.error or {}).get("code") in _RESENT_IN_FULL:
+        if exchange.row.kind == "count" or (reply.error or {}).get("code") in RESENT_IN_FULL:
             return
         if reply.status in (401, 403, 404):
             self.halt = LimpetError(f"the provider answered {error}. Check the key and --model, then run this again.")

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict
 
 from bench.ab.arms import ARMS, BASELINE, EPOCH, PROBE, SNAPSHOT, Driver, arm_of
-from bench.runs.live import Provider
+from bench.runs.live import Provider, provider_of
 from bench.workloads import SHORT_THRESHOLD, WORKLOADS
 from bench.workloads.task import Task
 from proxy.errors import LimpetError
@@ -166,7 +166,7 @@ def _models(driver: str, providers: list[str], model: str | None, live: bool) ->
     if model and len(providers) > 1:
         raise LimpetError("--model names one provider's model, so give one --provider.")
     if not providers:
-        implied = "anthropic" if not model or "claude" in model else "openai"
+        implied = provider_of(model) if model else "anthropic"
         providers = [_PROVIDER_OF.get(driver, implied)] if driver != "builtin" or model or live else list(MODELS)
     return {provider: model or default for provider, default in MODELS.items() if provider in providers}
 

@@ -16,6 +16,7 @@ from bench.continuity.state import Totals
 from bench.continuity.worker import Job, Kill, run_with_kills
 from bench.evaluation.course import DEFAULT_MODEL, Course, Options, print_plan, running, simulated
 from bench.evaluation.model import connect
+from bench.runs.directory import BUDGET
 
 CONTROLS = {"no-memory": "Corrected decisions", "cites-copies": CITATION}
 """Each with the check that it must fail. They are always scripted, so they cost nothing."""
@@ -65,7 +66,7 @@ def _run_profile(course: Course, profile: Profile, window_tokens: int, folder: P
     else:
         job = {"folder": folder, "script": script, "model": options.model, "prices": options.prices}
         access = {"origin": course.endpoint.origin, "key": course.endpoint.key}
-        budget = course.budget and (course.run.folder / "budget.jsonl", course.budget.limit_usd)
+        budget = course.budget and (course.run.folder / BUDGET, course.budget.limit_usd)
         state, kills = run_with_kills(Job.model_validate({**job, **access, "budget": budget}))
     checks = score(script, answers, state, kills)
     return Trial(name=profile, checks=checks, rollovers=len(state.rollovers), totals=state.totals, kills=kills)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from bench.runs import Budget
-from bench.runs.live import LiveEndpoint, Provider
+from bench.runs.live import LiveEndpoint, provider_of
 from proxy.errors import CheckFailed
 from proxy.usage import Usage
 
@@ -39,10 +39,6 @@ class Answer:
     items: list[Json]
     """The turn as it must be sent back, reasoning included."""
     usage: Usage
-
-
-def provider_of(model: str) -> Provider:
-    return "anthropic" if "claude" in model else "openai"
 
 
 def user_message(text: str) -> Json:

@@ -20,6 +20,10 @@ class LiveEndpoint:
     key: str = field(repr=False)
 
 
+def provider_of(model: str) -> Provider:
+    return "anthropic" if "claude" in model else "openai"
+
+
 def evidence_of(live: bool, upstream: str | None) -> Evidence:
     """Only the providers' own hosts count as live: any other could be a simulator."""
     if not live:

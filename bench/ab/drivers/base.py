@@ -6,6 +6,9 @@ from pathlib import Path
 
 from bench.ab.arms import Transport
 
+RESENT_IN_FULL = ("previous_response_not_found", "websocket_connection_limit_reached")
+"""The error codes after which an agent sends its whole history again."""
+
 
 class AgentFailed(Exception):
     """The agent ended with no answer."""

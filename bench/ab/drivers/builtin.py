@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
-from bench.ab.drivers.base import Agent, AgentFailed
+from bench.ab.drivers.base import RESENT_IN_FULL, Agent, AgentFailed
 from bench.ab.drivers.tools import Tools, catalogue
 from proxy.dialects.base import Json
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 MAX_TOKENS = 16_000
 _SYSTEM = "You are a careful coding agent. Use the tools to do what the user asks. Your workspace is {}."
-_LOST = ("previous_response_not_found", "websocket_connection_limit_reached")
 
 
 class _HistoryLost(Exception):
@@ -164,7 +163,7 @@ class ResponsesAgent(_SdkAgent):
                 else self._client.responses.create(**request)
             )
         except openai.OpenAIError as error:
-            is_lost = getattr(error, "code", None) in _LOST
+            is_lost = getattr(error, "code", None) in RESENT_IN_FULL
             raise (_HistoryLost if is_lost else AgentFailed)(type(error).__name__) from error
         return reply
 
@@ -178,7 +177,7 @@ class ResponsesAgent(_SdkAgent):
                     return event.response
                 if event.type in ("error", "response.failed"):
                     error: Any = event.to_dict().get("error") or {}
-                    raise (_HistoryLost if error.get("code") in _LOST else AgentFailed)(event.type)
+                    raise (_HistoryLost if error.get("code") in RESENT_IN_FULL else AgentFailed)(event.type)
         except (OSError, WebSocketException) as error:
             raise AgentFailed(type(error).__name__) from error
         raise AgentFailed("the WebSocket closed")
