@@ -33,6 +33,10 @@ class Tolerance:
         return -log1p(-min(probability, 0.999)) * self.miss_cost_chars
 
 
+def lines_of(cuts: list[Cut]) -> set[int]:
+    return {line for cut in cuts for line in range(cut.start, cut.stop)}
+
+
 def best_stretches(gains: Sequence[float], gap_cost: float) -> Iterator[tuple[int, int]]:
     """The (start, stop) stretches of `gains` with the greatest total, if each costs `gap_cost`. Last first."""
     outside, inside = 0.0, -inf

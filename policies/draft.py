@@ -54,9 +54,6 @@ class Draft:
     def without_cuts(self, note: str) -> "Draft":
         return replace(self, cuts=[], note=note)
 
-    def hidden_lines(self) -> set[int]:
-        return {line for cut in self.cuts for line in range(cut.start, cut.stop)}
-
     def omitted(self) -> Omitted:
         view = self.view
         if view is None or not self.needs_id:

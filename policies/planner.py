@@ -7,7 +7,7 @@ from math import inf
 from policies.actions import OTHER, Action
 from policies.context import Context
 from policies.conversation import Result
-from policies.cuts import Cut, Tolerance, best_stretches
+from policies.cuts import Cut, Tolerance, best_stretches, lines_of
 from policies.decision import JUDGE
 from policies.draft import GAP_COST_CHARS, Draft
 from policies.failure import failure_lines, failure_text, has_failed, lines_around
@@ -69,10 +69,6 @@ class Survey:
         return "\n".join(self.view.texts[span.start : span.stop])
 
 
-def _lines(cuts: list[Cut]) -> set[int]:
-    return {line for cut in cuts for line in range(cut.start, cut.stop)}
-
-
 class Planner:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
@@ -109,9 +105,11 @@ class Planner:
         if survey.may_dedupe and len(context.visible) != survey.visible_lines:  # It may repeat a parallel result.
             self._find_repeats(context, survey)
         by_rule = [*survey.noise, *survey.repeats]
-        judged = _judged_cuts(survey, scores, tolerance, survey.kept | _lines(by_rule)) if scores and tolerance else []
+        judged = (
+            _judged_cuts(survey, scores, tolerance, survey.kept | lines_of(by_rule)) if scores and tolerance else []
+        )
         survey.draft.take([*by_rule, *judged])
-        context.add_lines(survey.result, survey.action, survey.view, survey.draft.hidden_lines())
+        context.add_lines(survey.result, survey.action, survey.view, lines_of(survey.draft.cuts))
         return survey.draft
 
     def _reason_to_keep(self, context: Context, survey: Survey) -> str:
@@ -139,7 +137,7 @@ class Planner:
             elif DIFF in action.kinds and not failed:
                 survey.noise = find_generated(view, survey.kept, "\n".join([action.command, *context.instructions]))
         if failed:
-            survey.kept |= failure_text(view, action, reported) - _lines(survey.noise)
+            survey.kept |= failure_text(view, action, reported) - lines_of(survey.noise)
         survey.may_dedupe = True
         self._find_repeats(context, survey)
         if failed:
@@ -150,10 +148,10 @@ class Planner:
                 survey.spans = self._spans(context, survey)
 
     def _find_repeats(self, context: Context, survey: Survey) -> None:
-        view, draft, noise = survey.view, survey.draft, _lines(survey.noise)
+        view, draft, noise = survey.view, survey.draft, lines_of(survey.noise)
         repeats = draft.worthwhile(context.visible.find(view, survey.kept | noise))
         if not survey.action.is_one_read and DIFF not in survey.action.kinds:  # Within a file, a twin is no repeat.
-            inner, sources = find_inner_repeats(view, survey.kept, noise | _lines(repeats))
+            inner, sources = find_inner_repeats(view, survey.kept, noise | lines_of(repeats))
             repeats += inner
             survey.kept |= sources
         survey.repeats = repeats
@@ -172,7 +170,7 @@ class Planner:
 
     def _spans(self, context: Context, survey: Survey) -> list[Span]:
         view = survey.view
-        spans = find_spans(view, survey.action, survey.kept | _lines(survey.noise) | _lines(survey.repeats))
+        spans = find_spans(view, survey.action, survey.kept | lines_of(survey.noise) | lines_of(survey.repeats))
         if READ not in survey.action.kinds or not context.judged_out:
             return spans
         # A command that names no range we can compare may still be a second look at what was left out.

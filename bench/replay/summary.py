@@ -13,6 +13,7 @@ from bench.replay.charts import client_name, text_plot
 from bench.replay.report import ALL, Report, Row, Slice
 from bench.stats import Interval
 from bench.transcripts import Note
+from proxy.insight.wording import count
 from proxy.terminal import one_line
 
 SHOWN = 5
@@ -58,7 +59,7 @@ def nothing_to_replay(notes: Sequence[Note]) -> str:
 
 def _client(report: Report, client: str, rows: list[Row]) -> Iterator[RenderableType]:
     main = report.row(client)
-    facts = [_count(main.conversations, "conversation"), _count(main.requests, "request")]
+    facts = [count(main.conversations, "conversation"), count(main.requests, "request")]
     facts += [f"{_dollars(main.bill.without_limpet)} without Limpet"] if main.bill else []
     table = _table("Policy", "Cut", "Missed", "IDs\nkept", "Lines\nkept", "Breaks", "Bill saved")
     for row in rows:
@@ -68,7 +69,7 @@ def _client(report: Report, client: str, rows: list[Row]) -> Iterator[Renderable
             _with_range(row.missed, digits=2),
             _kept(_value(row.identifiers_kept)),
             _kept(_value(row.lines_kept)),
-            Text.assemble(str(row.prefix_breaks), (f"\n{_count(row.moves, 'move')}" if row.moves else "", "dim")),
+            Text.assemble(str(row.prefix_breaks), (f"\n{count(row.moves, 'move')}" if row.moves else "", "dim")),
             _saving(row),
             style="bold" if row is main else None,
         )
@@ -93,7 +94,7 @@ def _slices(heading: str, slices: dict[str, Slice]) -> Table:
 def _misses(row: Row) -> Iterator[RenderableType]:
     lines = []
     for miss in row.worst_misses[:SHOWN]:
-        age = f"{_count(miss.age, 'request')} old" if miss.age else "just received"
+        age = f"{count(miss.age, 'request')} old" if miss.age else "just received"
         lines.append(_plain(f"{miss.needs:,} hidden from `{miss.call}` ({age})"))
         lines.append(_plain(f"  such as: {' | '.join(miss.examples)}", "dim"))
         lines.append(_plain(f"  request {miss.request} of {miss.recording}", "dim"))
@@ -124,16 +125,16 @@ def _left_out(report: Report) -> Iterator[str]:
     yield from _shortened(_noted(report.notes))
     main = report.row(ALL)
     if unbilled := main.requests - (main.bill.requests if main.bill else 0):
-        yield f"The bill leaves out {_count(unbilled, 'request')} with no recorded usage or no known price."
+        yield f"The bill leaves out {count(unbilled, 'request')} with no recorded usage or no known price."
     if main.judge_failures:
-        yield f"The judge failed or was late in {_count(main.judge_failures, 'round')}, whose results were kept."
+        yield f"The judge failed or was late in {count(main.judge_failures, 'round')}, whose results were kept."
     if report.unpriced_models:
         yield f"No price is known for {', '.join(report.unpriced_models)}. Add it under [prices] in the configuration."
 
 
 def _verdict(report: Report) -> RenderableType:
     row = report.row(ALL)
-    sentences = [f"With {row.arm}, over {_count(row.conversations, 'conversation')}:"]
+    sentences = [f"With {row.arm}, over {count(row.conversations, 'conversation')}:"]
     if row.bill and row.bill.saved is not None and (share := row.bill.share_saved):
         way = "lower" if row.bill.saved >= 0 else "HIGHER"
         spread = f" (95% interval for the saving: {bounds})" if (bounds := _range(share, 1)) else ""
@@ -142,15 +143,15 @@ def _verdict(report: Report) -> RenderableType:
             f"{_dollars(abs(row.bill.saved))} of {_dollars(row.bill.without_limpet)}{spread}."
         )
         if row.conversations_costing_more and row.conversations > 1:
-            sentences.append(f"- {_count(row.conversations_costing_more, 'conversation')} would have cost more.")
+            sentences.append(f"- {count(row.conversations_costing_more, 'conversation')} would have cost more.")
     else:
         sentences.append("- The effect on the bill is unknown, for want of recorded usage or a price.")
     if row.cut:
         tokens = f", or {_percent(saved.value)} of all input tokens" if (saved := row.input_tokens_saved) else ""
         sentences.append(f"- {_percent(row.cut.value)} of tool output would have been cut{tokens}.")
-    missed = f"{row.missed_requests:,} of {_count(row.requests, 'request')}"
+    missed = f"{row.missed_requests:,} of {count(row.requests, 'request')}"
     sentences.append(f"- In {missed}, the agent used something that would have been hidden.")
-    sentences.append(f"- {_count(row.prefix_breaks, 'prefix break')} and {_count(row.errors, 'error')}.")
+    sentences.append(f"- {count(row.prefix_breaks, 'prefix break')} and {count(row.errors, 'error')}.")
     best = max((other for other in report.rows if other.client == ALL), key=_share_saved)
     if _share_saved(best) >= max(0, _share_saved(row)) + NOTABLE_SHARE:
         risk = f"{best.missed_requests:,} missed"
@@ -216,7 +217,3 @@ def _kept(share: float | None) -> str:
 
 def _dollars(amount: float) -> str:
     return f"{'-' if amount < 0 else ''}${abs(amount):,.{2 if abs(amount) < 100 else 0}f}"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

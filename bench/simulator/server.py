@@ -93,9 +93,6 @@ class Simulator:
         self._faults.append(fault)
         return fault
 
-    def clear_faults(self) -> None:
-        self._faults = []
-
     def drop_state(self) -> None:
         """Forget threads, stored responses and what each WebSocket holds. The prompt cache stays."""
         self._threads.clear()

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import aiohttp
 
+from bench.replay.wire import PATHS
 from bench.soak.workload import SHELL, output_of
 from policies.conversation import Call
 from proxy.dialects import DIALECTS, Reply
@@ -15,7 +16,6 @@ ROUTES: tuple[Route, ...] = ("messages", "responses", "websocket", "chat")
 
 _SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 _FUNCTION = {"name": SHELL, "parameters": _SCHEMA}
-_PATHS = {"messages": "/v1/messages", "responses": "/v1/responses", "chat": "/v1/chat/completions"}
 _FIELDS: dict[str, dict[str, Any]] = {
     "messages": {
         "model": "claude-opus-5-6",
@@ -74,13 +74,13 @@ class Conversation:
     async def _over_http(self, url: str, reply: Reply) -> None:
         dialect = self._dialect
         body = {"stream": self._route != "chat", **_FIELDS[dialect.name], dialect.history_field: self._history}
-        async with self._session.post(url + _PATHS[dialect.name], json=body) as answer:
+        async with self._session.post(url + PATHS[dialect.name], json=body) as answer:
             reader = ReplyReader(dialect, reply, answer.status, answer.headers)
             reader.feed(await answer.read(), is_last=True)
 
     async def _over_socket(self, url: str, reply: Reply) -> None:
         if self._socket is None:
-            self._socket = await self._session.ws_connect(url + _PATHS["responses"])
+            self._socket = await self._session.ws_connect(url + PATHS["responses"])
             self._previous, self._held = None, 0
         rest = {"input": self._history[self._held :], "previous_response_id": self._previous}
         await self._socket.send_json({"type": "response.create", **_FIELDS["responses"], **rest})
