@@ -19,19 +19,10 @@ class VersionedFile(Sqlite):
     def __init__(self, path: Path, timeout: float) -> None:
         super().__init__(path, timeout)
         try:
-            self._path, self._inode = path, path.stat().st_ino
             self.migrate()
         except BaseException:
             self.close()
             raise
-
-    @property
-    def is_replaced(self) -> bool:
-        """Whether someone deleted or moved the file after it was opened."""
-        try:
-            return self._path.stat().st_ino != self._inode
-        except OSError:
-            return True
 
     def locked(self) -> StoreBusy:
         return StoreBusy(f"the {self.noun} {self.location} is busy. Try again in a moment.")

@@ -41,6 +41,14 @@ class Sqlite(Database):
                 self._connection.close()
                 raise
 
+    @property
+    def is_replaced(self) -> bool:
+        """Whether someone deleted or moved the file after it was opened."""
+        try:
+            return self._path.stat().st_ino != self._inode
+        except OSError:
+            return True
+
     def _use_write_ahead_log(self) -> None:
         """SQLite does not wait for this lock itself, and two proxies may be creating the store at once."""
         deadline = time.monotonic() + self.timeout
@@ -57,7 +65,7 @@ class Sqlite(Database):
         return self._connection.execute(sql, parameters).fetchall()
 
     def _begin(self, durable: bool) -> None:
-        if durable and (not self._path.exists() or self._path.stat().st_ino != self._inode):
+        if durable and self.is_replaced:
             raise StoreError(
                 f"the store {self.location} was deleted or replaced while in use, so new decisions would be lost. "
                 "Put it back if you can, and restart Limpet."
