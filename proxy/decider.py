@@ -102,7 +102,7 @@ class Decider:
         """Returns the plan if it waits for the judge, and commits it otherwise."""
         items, plan = exchange.request.items, _Plan(exchange)
         answered = after_last_assistant(items)
-        for item in items[:answered] if exchange.undecided else ():
+        for item in items[:answered]:
             for key, _, _ in item.slots:
                 if key not in exchange.decisions:
                     plan.kept[key] = "seen in full"

@@ -31,7 +31,6 @@ class _Old:
     """A result that a move would pass."""
 
     standing: epoch.Standing
-    call_id: str
     action: Action | None
 
 
@@ -58,7 +57,7 @@ def _with_actions(request: Request, passed: Sequence[epoch.Standing], start: int
             calls.update({event.id: event for event in request.parse(index).events if isinstance(event, Call)})
         for key, call_id, _ in item.slots:
             if key in by_key:
-                found.append(_Old(by_key[key], call_id, describe(calls[call_id]) if call_id in calls else None))
+                found.append(_Old(by_key[key], describe(calls[call_id]) if call_id in calls else None))
     return found
 
 
@@ -98,7 +97,7 @@ class Epochs:
             return False
         if self._store.ledger.is_paused(exchange.row.conversation, exchange.row.project):
             return False
-        if any(item.slots for item in request.held.items):
+        if request.held.has_results:
             raise FullResendNeeded
         cleared = self._clear(exchange, taken)
         payload = {"boundary": passed[-1].key, "exclude": sorted(excluded), "cause": cause, **cleared}
@@ -117,8 +116,8 @@ class Epochs:
                 marks = [Mark(anchor, UNCOUNTED), Mark(EVERYWHERE, UNCOUNTED)]
             elif reported != expected:
                 row.notice = f"the provider cleared {reported} results where {expected} were expected"
-        if not marks and not row.notice and exchange.betas and _missed_cache_again(exchange):
-            row.notice = "the provider missed its cache twice in a row although the boundary stood still"
+            elif not row.notice and _missed_cache_again(exchange):
+                row.notice = "the provider missed its cache twice in a row although the boundary stood still"
         if row.notice:
             row.notice += ", so the boundary will not move again in this conversation"
             log(WARNING, row.notice, conversation=row.conversation)

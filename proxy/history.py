@@ -50,8 +50,7 @@ class Item:
 def project_in(parsed: Parsed) -> str | None:
     """The working folder, which each client states in its own preamble."""
     for event in parsed.events:
-        is_preamble = isinstance(event, Text) and event.role != "assistant"
-        if is_preamble and isinstance(event, Text) and (match := _PROJECT.search(event.text)):
+        if isinstance(event, Text) and event.role != "assistant" and (match := _PROJECT.search(event.text)):
             return match[1].strip()
     return None
 

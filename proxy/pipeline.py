@@ -218,10 +218,10 @@ class Pipeline:
         if incoming.transport == "websocket" and request.fields.get("type") != "response.create":
             return None
         row = self._row(incoming, request)
-        is_turn = row.kind in ("generate", "compact") and bool(request.items)
-        # The ledger is read before the marks: a rival that has recorded its request has also committed its move.
-        lineage = trace(self.store.ledger, request, row.session) if is_turn else Lineage()
-        if is_turn:
+        lineage = Lineage()
+        if row.kind in ("generate", "compact") and request.items:
+            # The ledger is read before the marks: a rival that has recorded its request has also committed its move.
+            lineage = trace(self.store.ledger, request, row.session)
             self._place(row, request, lineage)
         exchange = Exchange(incoming, request, row, lineage, started)
         self._load_frozen(exchange)

@@ -40,6 +40,11 @@ class Held:
     system: Preamble = field(default_factory=Preamble)
     tools: Preamble = field(default_factory=Preamble)
 
+    @property
+    def has_results(self) -> bool:
+        """Those cannot be changed until the client sends its whole history again."""
+        return any(item.slots for item in self.items)
+
 
 @dataclass(slots=True)
 class Request:

@@ -14,7 +14,7 @@ def plan_second_try(exchange: Exchange) -> SecondTry | None:
     error, request = exchange.reply.error, exchange.request
     if exchange.reply.status != 400 or error is None or exchange.row.resent or exchange.row.kind == "count":
         return None
-    if any(item.slots for item in request.held.items):  # What the provider holds cannot be changed from here.
+    if request.held.has_results:
         return None
     is_binding = request.dialect.is_binding_error(error)
     undoing = None if is_binding and provider_clears(request) else _undo_move(exchange, error)

@@ -135,7 +135,10 @@ class HttpRelay:
         try:
             yield answer
         finally:
-            answer.close() if not answer.content.at_eof() else answer.release()
+            if answer.content.at_eof():
+                answer.release()
+            else:
+                answer.close()
 
     async def _relay(
         self,
