@@ -1,5 +1,7 @@
 import json
 
+import mcp.client.stdio  # noqa: F401  It binds sys.stderr on import, and needs one with a descriptor.
+
 from tests.support.commands import limpet
 
 
