@@ -1,7 +1,6 @@
 """`limpet demo`."""
 
 import asyncio
-import json
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Annotated
 import typer
 
 from limpet.options import AsJson
+from limpet.terminal import print_json
 from proxy.errors import CheckFailed, LimpetError
 
 PANEL = "Run"
@@ -34,7 +34,7 @@ def command(
 
         demo = asyncio.run(run_demo(Path(folder)))
     if as_json:
-        print(json.dumps(demo.as_json(), indent=2))
+        print_json(demo.as_json())
     else:
         console = Console(highlight=False)
         with console.capture() as captured:

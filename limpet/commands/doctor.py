@@ -1,12 +1,12 @@
 """`limpet doctor`."""
 
-import json
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from limpet.options import AsJson, Config, StateDir
+from limpet.terminal import print_json
 from proxy.errors import CheckFailed
 
 PANEL = "Maintain"
@@ -31,7 +31,7 @@ def command(
     findings = list(examine(config, ask_judge=ask_judge, port=port, state_dir=state_dir))
     failures = sum(finding.status == "fail" for finding in findings)
     if as_json:
-        print(json.dumps({"ok": not failures, "findings": [asdict(finding) for finding in findings]}, indent=2))
+        print_json({"ok": not failures, "findings": [asdict(finding) for finding in findings]})
     else:
         table = Table.grid(Column(no_wrap=True), Column(no_wrap=True), Column(overflow="fold"), padding=(0, 2))
         for finding in findings:

@@ -1,12 +1,12 @@
 """`limpet bench audit`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from limpet.options import AsJson
+from limpet.terminal import print_json
 from proxy.errors import CheckFailed
 from proxy.terminal import one_line
 
@@ -34,7 +34,10 @@ def command(
             allow_interrupted=allow_interrupted,
             on_request=lambda: status.update(f"Audited {next(numbers)} requests"),
         )
-    print(json.dumps(report.as_json(), indent=2) if as_json else "\n".join(summary(report, each_request=requests)))
+    if as_json:
+        print_json(report.as_json())
+    else:
+        print("\n".join(summary(report, each_request=requests)))
     if not report.is_ok:
         what = "failed" if report.violations else "is incomplete"
         raise CheckFailed(f"the audit {what}, first at {one_line([*report.violations, *report.gaps][0])}")

@@ -1,6 +1,5 @@
 """`limpet bench memory`."""
 
-import json
 import sys
 import tempfile
 from dataclasses import asdict
@@ -11,6 +10,7 @@ import typer
 
 from limpet.bench_options import Seed
 from limpet.options import AsJson
+from limpet.terminal import print_json
 from proxy.errors import CheckFailed
 
 SIZES = (1_000, 10_000, 100_000)
@@ -40,7 +40,7 @@ def command(
             print(f"Measured {size.records:,} records.", file=sys.stderr)
     if as_json:
         measured = [asdict(size) | {"meets_target": size.meets_target} for size in sizes]
-        print(json.dumps({"target_p95_ms": TARGET_P95_MS, "evicts_page_cache": CAN_EVICT, "sizes": measured}, indent=2))
+        print_json({"target_p95_ms": TARGET_P95_MS, "evicts_page_cache": CAN_EVICT, "sizes": measured})
     else:
         columns = ("Records", "State", "Search p50", "Search p95", "CPU p95", "Handoff", "MCP start", "Command")
         rows = [

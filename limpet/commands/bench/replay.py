@@ -1,6 +1,5 @@
 """`limpet bench replay`."""
 
-import json
 import os
 from enum import StrEnum
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 import typer
 
 from limpet.options import AsJson, Config
+from limpet.terminal import print_json
 from proxy.errors import CheckFailed, LimpetError
 from proxy.settings import JudgeName, Level, Policy
 
@@ -100,7 +100,7 @@ def command(
     jobs = jobs or max(1, min(os.cpu_count() or 1, MOST_JOBS, len(files)))
     report = _replay(files, arms, main_arm(arms, settings).name, jobs)
     if as_json:
-        print(json.dumps(report.as_json(), indent=2))
+        print_json(report.as_json())
     else:
         Console(highlight=False).print(summary(report))
     if plot:

@@ -1,11 +1,11 @@
 """`limpet bench soak`."""
 
-import json
 from typing import Annotated
 
 import typer
 
 from limpet.options import AsJson
+from limpet.terminal import print_json
 from proxy.errors import CheckFailed
 
 
@@ -31,7 +31,7 @@ def command(
         task = progress.add_task("Soaking", total=requests)
         report = asyncio.run(soak(plan, lambda answered: progress.update(task, completed=answered)))
     if as_json:
-        print(json.dumps(report.as_json(), indent=2))
+        print_json(report.as_json())
     else:
         print(f"Simulated provider, {report.seconds:.0f} s")
         print(*(f"{name:<22}{value}" for name, value in report.figures().items()), sep="\n")

@@ -1,12 +1,12 @@
 """`limpet bench speed`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from limpet.options import AsJson
+from limpet.terminal import print_json
 from proxy.errors import CheckFailed, LimpetError
 
 
@@ -41,8 +41,10 @@ def command(
                 recordings, workload, largest_mb=largest_mb, on_step=lambda step: status.update(f"Measuring {step}")
             )
         )
-    if as_json or markdown:
-        print(json.dumps(report.as_json(), indent=2) if as_json else report.as_markdown())
+    if as_json:
+        print_json(report.as_json())
+    elif markdown:
+        print(report.as_markdown())
     else:
         table = Table(HEADINGS[0], *(Column(heading, justify="right") for heading in HEADINGS[1:]), box=None)
         for line in report.lines():

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from limpet.options import AsJson
+from limpet.terminal import print_json
 from proxy.errors import CheckFailed, LimpetError
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def command(
     }
     if as_json:
         held_out = validation and asdict(validation) | {"report": validation.report.as_json()}
-        print(json.dumps(facts | {"held_out": held_out}, indent=2))
+        print_json(facts | {"held_out": held_out})
     else:
         _print(facts, validation)
     if validation and validation.report.problems:
