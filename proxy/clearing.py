@@ -1,12 +1,12 @@
 """Expresses the boundary as Anthropic's `clear_tool_uses` edit, which leaves signed history valid."""
 
-import json
 from collections.abc import Iterable
 
 from proxy.dialects.base import Json, member, objects, string
-from proxy.jsonspans import Splice, read_value
+from proxy.jsonspans import Splice
 from proxy.reader import Request
 from proxy.regime import Regime
+from proxy.splice import set_member
 
 BETA = "context-management-2025-06-27"
 CLEAR_TOOL_USES = "clear_tool_uses_20250919"
@@ -61,8 +61,4 @@ def add_context_edit(request: Request, edit: Json) -> Splice:
     at = sum(string(one.get("type")).startswith("clear_thinking") for one in edits[:1])
     given = request.fields.get(_MEMBER)
     merged = (given if isinstance(given, dict) else {}) | {"edits": [*edits[:at], edit, *edits[at:]]}
-    text = json.dumps(merged, separators=(",", ":"))
-    if _MEMBER in request.starts:
-        return Splice(request.starts[_MEMBER], read_value(request.raw, request.starts[_MEMBER])[1], text)
-    end = request.raw.rindex("}")
-    return Splice(end, end, f',"{_MEMBER}":{text}')
+    return set_member(request, _MEMBER, merged)

@@ -1,7 +1,6 @@
 """The proxy's pipeline, with a meter and with what an arm asks of the provider."""
 
 import asyncio
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,10 +12,10 @@ from proxy.dialects import MESSAGES
 from proxy.dialects.base import Json
 from proxy.errors import Refusal
 from proxy.exchange import Exchange, Incoming, Observer
-from proxy.jsonspans import Splice, read_value
+from proxy.jsonspans import Splice
 from proxy.pipeline import Pipeline
-from proxy.reader import Request
 from proxy.settings import Settings
+from proxy.splice import set_member
 from proxy.store import Store
 
 COMPACT = "compact_20260112"
@@ -38,14 +37,6 @@ class Asks:
             kind == "compaction"
         )
         return {"context_edits": [kind] if kind in _BETAS else [], "fields": fields}
-
-
-def _set_member(request: Request, name: str, value: object) -> Splice:
-    text = json.dumps(value, separators=(",", ":"))
-    if name in request.starts:
-        return Splice(request.starts[name], read_value(request.raw, request.starts[name])[1], text)
-    end = request.raw.rindex("}")
-    return Splice(end, end, f',"{name}":{text}')
 
 
 class BenchPipeline(Pipeline):
@@ -79,14 +70,14 @@ class BenchPipeline(Pipeline):
         if exchange.row.kind == "count":
             return splices
         if edit and request.dialect is not MESSAGES:
-            splices.append(_set_member(request, "context_management", [edit]))
+            splices.append(set_member(request, "context_management", [edit]))
         elif edit and clearing.accepts_edit(request):
             splices.append(clearing.add_context_edit(request, edit))
             exchange.betas += (_BETAS[edit["type"]],)
         thinking = request.fields.get("thinking")
         if self._asks.prefix_mismatch and isinstance(thinking, dict) and thinking.get("type") != "disabled":
             binding = {"block_binding": {"prefix_mismatch_behavior": self._asks.prefix_mismatch}}
-            splices.append(_set_member(request, "thinking", thinking | binding))
+            splices.append(set_member(request, "thinking", thinking | binding))
             exchange.betas += (_BINDING_BETA,)
         return sorted(splices)
 
