@@ -90,13 +90,13 @@ def command(
     """Remove the decisions of idle conversations, and say what resuming them would cost."""
     from proxy.archive import existing_archive
     from proxy.config import load_settings
-    from proxy.store import STORE_FILE, open_store
+    from proxy.store import open_store, store_exists
 
     if not math.isfinite(idle_days):
         raise LimpetError("give --idle-days a number of days, such as 90.")
     settings, since = load_settings(config, state_dir=state_dir, store=store), time.time() - idle_days * _DAY
     conversations, decisions, costs, records = list[str](), 0, list[Resuming](), None
-    if settings.store or (settings.state_dir / STORE_FILE).exists():
+    if store_exists(settings):
         with open_store(settings) as opened:
             costs = _costs(opened, since, settings)
             removal = opened.upkeep.collect(since, dry_run=dry_run)

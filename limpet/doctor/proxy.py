@@ -10,7 +10,7 @@ from limpet.launch.addresses import UPSTREAM_SETTINGS, is_limpet_url, is_listeni
 from proxy.errors import LimpetError
 from proxy.server import fingerprint
 from proxy.settings import Settings
-from proxy.store import STORE_FILE, open_store
+from proxy.store import open_store, store_exists
 from proxy.transports.access import check_binding
 from proxy.transports.intercept import require_mitmproxy
 from proxy.version import __version__
@@ -72,7 +72,7 @@ def check_store(settings: Settings) -> Iterator[Finding]:
 
 
 def _check_database(settings: Settings) -> Finding:
-    if not settings.store and not (settings.state_dir / STORE_FILE).exists():
+    if not store_exists(settings):
         return fine("store", f"None yet; it will be made in {settings.state_dir}.")
     try:
         with open_store(settings) as store, store.database.reading():

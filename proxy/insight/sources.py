@@ -8,7 +8,7 @@ from typing import Self
 from proxy.archive import Archive, existing_archive
 from proxy.errors import LimpetError
 from proxy.settings import Settings
-from proxy.store import STORE_FILE, Store, StoreError, open_store
+from proxy.store import Store, StoreError, open_store, store_exists
 from proxy.store.rows import ConversationRow
 
 _MIN_PREFIX = 4
@@ -42,7 +42,7 @@ class Sources:
     @property
     def store(self) -> Store | None:
         with self._lock:
-            if self._store is None and (self.settings.store or (self.settings.state_dir / STORE_FILE).exists()):
+            if self._store is None and store_exists(self.settings):
                 self._store = open_store(self.settings)
             return self._store
 

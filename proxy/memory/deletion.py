@@ -14,7 +14,7 @@ from proxy.memory.index import quoted
 from proxy.memory.notes import Note
 from proxy.memory.project import Memory
 from proxy.memory.words import restates, sentences, stems, values
-from proxy.store import STORE_FILE, open_store
+from proxy.store import open_store, store_exists
 
 _CODE = re.compile(r"(?<![\w./-])(?=[\w-]*\d)(?=[\w-]*[^\W\d_])[\w-]{8,}(?![\w/-]|\.\w)")
 _DISTINCTIVE_WORDS = 4
@@ -113,7 +113,7 @@ def _says(sentence: str, statement: set[str]) -> bool:
 
 def _frozen_in(memory: Memory, phrases: Sequence[str], result_keys: set[str]) -> list[str]:
     """A decision keeps the lines that it omitted or recalled, whether or not the archive still has them."""
-    if not (memory.settings.store or (memory.settings.state_dir / STORE_FILE).exists()):
+    if not store_exists(memory.settings):
         return []
     own = result_keys | set(map(cleared_key, result_keys))
     conversations = set()

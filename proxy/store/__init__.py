@@ -9,7 +9,7 @@ from proxy.store.ledger import Ledger
 from proxy.store.sqlite import Sqlite
 from proxy.store.upkeep import Upkeep
 
-__all__ = ["STORE_FILE", "Store", "StoreBusy", "StoreError", "open_store"]
+__all__ = ["STORE_FILE", "Store", "StoreBusy", "StoreError", "open_store", "store_exists"]
 
 STORE_FILE = "decisions.sqlite3"
 
@@ -31,6 +31,11 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def store_exists(settings: Settings) -> bool:
+    """For callers that must not create one. A configured server is taken to have it."""
+    return bool(settings.store) or (settings.state_dir / STORE_FILE).exists()
 
 
 def _connect(settings: Settings) -> Database:
