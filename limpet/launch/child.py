@@ -10,8 +10,9 @@ from typing import NoReturn
 
 from proxy.errors import LimpetError
 
-_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-_FORWARDED = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP)
+_STOPPING = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+_FORWARDED = {*_FROM_KEYBOARD, *_STOPPING, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2}
 _DUMP_NO_CORE = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL, signal.SIGUSR1, signal.SIGUSR2)
 
 
@@ -27,8 +28,11 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
     """Its exit status, or minus the signal that ended it."""
     child: subprocess.Popen[bytes] | None = None
     early: list[int] = []
+    stops: list[int] = []
 
     def forward(number: int, _: object) -> None:
+        if number in _STOPPING:
+            stops.append(number)
         if child is None:
             early.append(number)
         # The terminal signals the whole process group, and a second Ctrl-C tells a client to quit.
@@ -46,19 +50,24 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
             raise LimpetError(f"cannot run {command[0]}: {error.strerror}") from error
         for number in early:
             os.kill(child.pid, number)
-        child.returncode = _wait(child.pid)
+        child.returncode = _wait(child.pid, stops)
         return child.returncode
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
 
 
-def _wait(pid: int) -> int:
+def _wait(pid: int, stops: list[int]) -> int:
+    """The shell watches this process, which stops only after the client has: else one Ctrl-Z could stop it twice."""
     while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
-        # A client in raw mode reads Ctrl-Z as a key and may stop only itself. The shell watches this process.
-        if _is_in_foreground():
-            os.kill(os.getpid(), signal.SIGTSTP)
+        # A client in raw mode reads Ctrl-Z as a key and may stop only itself.
+        if stops or _is_in_foreground():
+            number = stops[-1] if stops else signal.SIGTSTP
+            handler = signal.signal(number, signal.SIG_DFL)
+            os.kill(os.getpid(), number)
+            stops.clear()
             os.kill(pid, signal.SIGCONT)
+            signal.signal(number, handler)
     return os.waitstatus_to_exitcode(status)
 
 

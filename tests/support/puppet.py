@@ -35,19 +35,25 @@ def die(name):
     signal.raise_signal(signal.Signals[name])
 
 
+def catch(name):
+    signal.signal(signal.Signals[name], lambda *_: say(name))
+    return name
+
+
 ORDERS = {
     "show": show,
     "ask": ask,
     "die": die,
+    "catch": catch,
     "read": lambda descriptor: os.read(int(descriptor), 100).decode(),
     "stop": lambda: signal.raise_signal(signal.SIGSTOP),
     "exit": lambda status: sys.exit(int(status)),
 }
 
 if __name__ == "__main__":
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, lambda number, _: say(signal.Signals(number).name))
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:
+            catch(name)
     say(show())
     for line in sys.stdin:
         order, *words = line.split()

@@ -82,3 +82,24 @@ def test_the_job_stops_and_continues_with_the_client(on_terminal):
     assert launch.hear() == "job stopped"
     press(b"exit 0\n")
     assert launch.finish("")[0] == 0
+
+
+def test_each_ctrl_z_stops_the_job_once(on_terminal):
+    launch, press = on_terminal("mcp")
+    for _ in range(200):
+        press(b"\x1a")
+        assert launch.hear() == "job stopped"
+        press(b"show\n")
+        assert launch.hear() == launch.client
+    press(b"exit 0\n")
+    assert launch.finish("")[0] == 0
+
+
+def test_the_job_runs_on_while_the_client_refuses_to_stop(on_terminal):
+    launch, press = on_terminal("mcp")
+    press(b"catch SIGTSTP\n")
+    assert launch.hear() == "SIGTSTP"
+    press(b"\x1a")
+    assert launch.hear() == "SIGTSTP"
+    press(b"exit 0\n")
+    assert launch.finish("")[0] == 0
