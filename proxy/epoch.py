@@ -108,18 +108,18 @@ class Epochs:
         regime, row = exchange.regime, exchange.row
         if not regime.moves or regime.is_halted or row.kind != "generate" or not exchange.reply.is_complete:
             return
-        anchor, marks = regime.moves[0].anchor, []
+        anchor, marks, fault = regime.moves[0].anchor, [], None
         if exchange.betas:
             expected, if_uncounted = clearing.expected_counts(exchange.request, regime)
             reported = clearing.reported_count(exchange.reply.applied_edits or ())
             if reported == if_uncounted != expected:
                 marks = [Mark(anchor, UNCOUNTED), Mark(EVERYWHERE, UNCOUNTED)]
             elif reported != expected:
-                row.notice = f"the provider cleared {reported} results where {expected} were expected"
+                fault = f"the provider cleared {reported} results where {expected} were expected"
             elif not row.notice and _missed_cache_again(exchange):
-                row.notice = "the provider missed its cache twice in a row although the boundary stood still"
-        if row.notice:
-            row.notice += ", so the boundary will not move again in this conversation"
+                fault = "the provider missed its cache twice in a row although the boundary stood still"
+        if fault:
+            row.notice = f"{fault}, so the boundary will not move again in this conversation"
             log(WARNING, row.notice, conversation=row.conversation)
             marks = [Mark(anchor, HALTED)]
         if marks:

@@ -196,6 +196,22 @@ async def test_a_rejected_move_is_undone_for_good(start_epoch, simulator):
     assert cleared(talk) == []
 
 
+async def test_a_detour_without_limpet_does_not_end_the_moves(start_epoch, simulator):
+    async with start_epoch() as proxy:
+        talk = Dialogue(simulator, proxy.url)
+        await produce(talk, *NAMES[:4])
+        await come_back_later(talk)
+        await talk.run("python generate.py again", source(NAMES[3]))
+        talk.url = simulator.url
+        await talk.say("Go on.")
+        talk.url = proxy.url
+        await talk.send()
+        assert proxy.requests()[-1].notice.endswith("now go uncut")
+        await produce(talk, *NAMES[4:8])
+        await come_back_later(talk)
+        assert cleared(talk) == list(range(7))
+
+
 async def test_a_provider_that_ignores_the_edit_gets_no_more_moves(start_epoch, simulator):
     simulator.options.clear_tool_uses = "ignore"
     async with start_epoch() as proxy:
