@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from bench.runs import Budget
 from bench.runs.live import LiveEndpoint, provider_of
+from bench.sdk_clients import sdk_client
 from proxy.errors import CheckFailed
 from proxy.usage import Usage
 
@@ -97,8 +98,8 @@ class _Messages(Model):
 
         super().__init__(name, budget)
         self._errors = anthropic.APIError
-        self._client: Any = anthropic.Anthropic(
-            base_url=endpoint.origin, api_key=endpoint.key, max_retries=0, timeout=TIMEOUT_SECONDS, open_telemetry=False
+        self._client: Any = sdk_client(
+            anthropic.Anthropic, endpoint.origin, endpoint.key, timeout=TIMEOUT_SECONDS, open_telemetry=False
         )
 
     def _send(self, system: str, items: Sequence[Json], tools: Sequence[ToolSpec]) -> Answer:
@@ -132,9 +133,7 @@ class _Responses(Model):
 
         super().__init__(name, budget)
         self._errors = openai.APIError
-        self._client: Any = openai.OpenAI(
-            base_url=f"{endpoint.origin}/v1", api_key=endpoint.key, max_retries=0, timeout=TIMEOUT_SECONDS
-        )
+        self._client: Any = sdk_client(openai.OpenAI, f"{endpoint.origin}/v1", endpoint.key, timeout=TIMEOUT_SECONDS)
 
     def _send(self, system: str, items: Sequence[Json], tools: Sequence[ToolSpec]) -> Answer:
         reply = self._client.responses.with_raw_response.create(

@@ -1,15 +1,14 @@
 """A small coding agent on the official SDKs. It never retries, and keeps every result whole, as real clients do."""
 
 import json
-import os
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
-from unittest.mock import patch
 
 from bench.ab.drivers.base import RESENT_IN_FULL, Agent, AgentFailed
 from bench.ab.drivers.tools import Tools, catalogue
+from bench.sdk_clients import sdk_client
 from proxy.dialects.base import Json
 
 if TYPE_CHECKING:
@@ -49,11 +48,7 @@ class _SdkAgent(Agent):
         import httpx2
 
         http = httpx2.Client(verify=_trust(), trust_env=False, timeout=600)
-        # The SDKs add headers and tokens from the user's variables, and cannot be told not to.
-        own = {name: value for name, value in os.environ.items() if not name.startswith(("ANTHROPIC_", "OPENAI_"))}
-        with patch.dict(os.environ, own, clear=True):
-            client = kind(base_url=self.url + path, api_key=self.key, max_retries=0, http_client=http)
-        return self._open.enter_context(client)
+        return self._open.enter_context(sdk_client(kind, self.url + path, self.key, http_client=http))
 
 
 @dataclass(kw_only=True)
