@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 
 import pytest
@@ -15,6 +16,11 @@ settings.load_profile("limpet")
 OUTSIDE = re.compile(r"(ANTHROPIC|OPENAI|TYPESAFE|CLAUDE|CODEX|OPENCODE|LIMPET|XDG|AWS)_?.*|.*_PROXY", re.IGNORECASE)
 for name in [name for name in os.environ if OUTSIDE.fullmatch(name) and not name.startswith("LIMPET_TEST_")]:
     del os.environ[name]
+
+# Under nohup or in the background these are ignored, and every child would inherit that. A handler is not inherited.
+for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTSTP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
