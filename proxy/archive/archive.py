@@ -28,6 +28,7 @@ class _File(VersionedFile):
     noun = "archive"
     remedy = "Delete it to start a new one; no decision depends on it."
     migrations = MIGRATIONS
+    page_bytes = 16_384  # A first search waits for each page that it reads from disk.
 
 
 def _drop_orphaned_log(path: Path) -> None:

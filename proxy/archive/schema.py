@@ -11,6 +11,8 @@ CREATE TABLE records (
 CREATE INDEX records_by_project ON records (project, kind);
 CREATE TABLE bodies (record INTEGER PRIMARY KEY, body BLOB NOT NULL);
 CREATE VIRTUAL TABLE search USING fts5(text, scope, content = '', tokenize = 'porter unicode61 remove_diacritics 2');
+-- Each word is looked up in every segment of the index, so they are merged early.
+INSERT INTO search (search, rank) VALUES ('automerge', 2);
 
 CREATE TABLE conversations (
     id TEXT PRIMARY KEY, project TEXT NOT NULL, client TEXT NOT NULL, session TEXT, started REAL NOT NULL,

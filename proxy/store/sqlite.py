@@ -23,6 +23,8 @@ def _size(path: Path) -> int:
 
 class Sqlite(Database):
     types: ClassVar[dict[str, str]] = {"bytes": "BLOB", "compact": "WITHOUT ROWID"}
+    page_bytes: ClassVar[int] = 4_096
+    """Of a new file."""
 
     def __init__(self, path: Path, timeout: float) -> None:
         super().__init__(str(path), timeout)
@@ -35,6 +37,7 @@ class Sqlite(Database):
             self._connection = sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
             try:
                 self.stored_format()  # Before anything is written to a file that may not be ours to change.
+                self.run(f"PRAGMA page_size = {self.page_bytes}")
                 self._use_write_ahead_log()
                 self.run("PRAGMA secure_delete = ON")
             except BaseException:
