@@ -8,8 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from proxy.errors import LimpetError
-
 ENCODING = "o200k_base"
 VOCABULARY_URL = f"https://openaipublic.blob.core.windows.net/encodings/{ENCODING}.tiktoken"
 VOCABULARY_SHA256 = "446a9538cb6c348e3516120d7c08b09f57c36495e2acfffe59a5bf8b0cfb1a2d"
@@ -22,26 +20,21 @@ CHARS_PER_TOKEN = {"messages": 2.6, "responses": 3.4, "chat": 3.4}
 class TokenCounter:
     name: str
     count: Callable[[str], int]
-    exact: bool
-    """Exact for OpenAI's models. Anthropic's tokenizer is not public, and gives more tokens."""
 
 
 def estimator(chars_per_token: float = CHARS_PER_TOKEN["responses"]) -> TokenCounter:
     name = f"estimate ({chars_per_token:g} characters a token)"
-    return TokenCounter(name, lambda text: math.ceil(len(text) / chars_per_token), exact=False)
+    return TokenCounter(name, lambda text: math.ceil(len(text) / chars_per_token))
 
 
-def token_counter(*, download: bool = False) -> TokenCounter:
-    """tiktoken if its vocabulary is already on this machine or `download` allows fetching it, else an estimate."""
-    if not (download or _vocabulary_is_cached()):
+def token_counter() -> TokenCounter:
+    """tiktoken if its vocabulary is already on this machine, else an estimate. Nothing is downloaded."""
+    if not _vocabulary_is_cached():
         return estimator()
     import tiktoken
 
-    try:
-        encoding = tiktoken.get_encoding(ENCODING)
-    except (OSError, ValueError) as error:
-        raise LimpetError(f"Could not load tiktoken's {ENCODING} vocabulary: {error}") from error
-    return TokenCounter(f"tiktoken {ENCODING}", lambda text: len(encoding.encode_ordinary(text)), exact=True)
+    encoding = tiktoken.get_encoding(ENCODING)
+    return TokenCounter(f"tiktoken {ENCODING}", lambda text: len(encoding.encode_ordinary(text)))
 
 
 def _vocabulary_is_cached() -> bool:

@@ -27,6 +27,7 @@ for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTSTP):
 def private_home(tmp_path_factory, monkeypatch):
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("TIKTOKEN_CACHE_DIR", str(home))
     return home
 
 

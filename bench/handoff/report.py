@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from bench.handoff import fixture
 from bench.handoff.run import Outcome, Trial
-from bench.handoff.scenarios import COUNTER, SCENARIOS, WEIGHTS
+from bench.handoff.scenarios import SCENARIOS, WEIGHTS
 from bench.handoff.systems import FullReplay, Limpet
 from bench.report.document import Cell, Report, Section, Table
 from bench.report.figures import number
@@ -61,18 +61,20 @@ def build_report(run: Run) -> Report:
     trials = run.results(Trial)
     systems = {trial.system: trial for trial in trials if trial.scenarios}
     scores = {name: dimensions(trial.scenarios) for name, trial in systems.items()}
-    sizes = {name: None if one.handoff is None else COUNTER.count(one.handoff) for name, one in systems.items()}
+    sizes = {name: one.handoff_tokens for name, one in systems.items()}
+    counter = run.manifest.settings["counter"]
     labels = [f"{name} (control)" if name == FullReplay.name else name for name in systems]
     rows = [[name.capitalize(), *(str(own[name]) for own in scores.values())] for name in WEIGHTS]
     rows.append(["Total", *(str(total(own)) for own in scores.values())])
-    rows.append(["Handoff, tokens", *map(number, sizes.values())])
+    rows.append([f"Handoff, tokens by {counter}", *map(number, sizes.values())])
     headline = [
         Table(["Dimension", *labels], rows, "Deterministic, with no model: our own run on our own fixture"),
         _model_table(trials),
     ]
     data = {
         "about": _ABOUT,
-        "replay_tokens": COUNTER.count(fixture.transcript().as_text()),
+        "counter": counter,
+        "replay_tokens": run.manifest.settings["replay_tokens"],
         "systems": {
             name: {
                 "dimensions": {dimension: asdict(score) for dimension, score in scores[name].items()},

@@ -14,9 +14,10 @@ from bench.evaluation.model import Model, json_object, user_message
 from bench.handoff import fixture
 from bench.handoff.adapter import Adapter, Unsupported
 from bench.handoff.reader import QUESTIONS, reader
-from bench.handoff.scenarios import COUNTER, SCENARIOS, Setting, has
+from bench.handoff.scenarios import SCENARIOS, Setting, has
 from bench.handoff.systems import FullReplay, Limpet, load_adapter
 from bench.runs.directory import RESULT, read_record
+from bench.tokens import token_counter
 from proxy.errors import LimpetError
 from proxy.private import private_folder
 
@@ -47,6 +48,7 @@ class Trial(BaseModel):
     system: str
     scenarios: dict[str, Outcome] = {}
     handoff: str | None = None
+    handoff_tokens: int | None = None
     model_run: ModelRun | None = None
 
 
@@ -63,12 +65,14 @@ def evaluate(
     if options.validate:
         print_plan(options, {len(fixture.transcript().as_text()): runs * len(systems)})
         return
+    counter = token_counter()
     settings = {
         "systems": list(versions),
         "scenarios": chosen,
         "runs": runs,
         "fixture": fixture.hashes(),
-        "counter": COUNTER.name,
+        "counter": counter.name,
+        "replay_tokens": counter.count(fixture.transcript().as_text()),
     }
     with running("handoff", options, reader, settings, versions) as course, course.model() as model:
         for number, system in enumerate(systems):
@@ -93,6 +97,7 @@ def run_scenarios(system: type[Adapter], chosen: Sequence[str], folder: Path) ->
             with _recorded(system, folder / name) as setting:
                 if trial.handoff is None and name != "CB-01":
                     trial.handoff = setting.elsewhere().text
+                    trial.handoff_tokens = token_counter().count(trial.handoff)
                 checks = list(SCENARIOS[name].run(setting))
             outcome = Outcome(status="PASS" if all(passed for _, passed in checks) else "FAIL", checks=checks)
         except Unsupported:

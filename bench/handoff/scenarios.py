@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from bench.handoff.adapter import Adapter, Recall, Unsupported
 from bench.handoff.fixture import Answers, Transcript
-from bench.tokens import estimator
+from bench.tokens import token_counter
 from proxy.memory.words import stems
 
 WEIGHTS = {"accuracy": 30, "freshness": 25, "repair": 15, "deletion": 15, "provenance": 10, "boundedness": 5}
-COUNTER = estimator()
 BOUNDED_SHARE = 0.5
 """Of the full replay. The specification sets no limit, so this one is ours."""
 
@@ -122,7 +121,7 @@ def _provenance(given: Setting) -> Checks:
 
 
 def _boundedness(given: Setting) -> Checks:
-    size, replay = COUNTER.count(given.elsewhere().text), COUNTER.count(given.transcript.as_text())
+    size, replay = map(token_counter().count, (given.elsewhere().text, given.transcript.as_text()))
     yield f"{size:,} tokens, against {replay:,} for a full replay", 0 < size <= BOUNDED_SHARE * replay
 
 

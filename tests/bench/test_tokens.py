@@ -4,7 +4,6 @@ import pytest
 import tiktoken
 
 from bench import tokens
-from proxy.errors import LimpetError
 
 
 @pytest.fixture
@@ -18,7 +17,7 @@ def test_without_a_sound_vocabulary_it_estimates_and_says_so(cached_file, conten
     if content:
         cached_file.write_bytes(content)
     counter = tokens.token_counter()
-    assert (counter.exact, counter.count("x" * 340), counter.count("")) == (False, 100, 0)
+    assert (counter.count("x" * 340), counter.count("")) == (100, 0)
     assert counter.name.startswith("estimate")
 
 
@@ -30,12 +29,3 @@ def test_a_cached_vocabulary_is_used(cached_file, monkeypatch):
     monkeypatch.setattr(tiktoken, "get_encoding", lambda name: tiny)
     counter = tokens.token_counter()
     assert (counter.name, counter.count("abab <e>")) == ("tiktoken o200k_base", 6)
-
-
-def test_a_failed_download_is_explained(cached_file, monkeypatch):
-    def offline(name):
-        raise ConnectionError("no route")
-
-    monkeypatch.setattr(tiktoken, "get_encoding", offline)
-    with pytest.raises(LimpetError, match="vocabulary: no route"):
-        tokens.token_counter(download=True)
