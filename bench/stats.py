@@ -51,10 +51,6 @@ def bootstrap(
     return Interval(value, percentile(known, 2.5), percentile(known, 97.5))
 
 
-def mean_interval(values: Sequence[float], *, seed: int = 0) -> Interval | None:
-    return bootstrap(values, lambda drawn: sum(drawn) / len(drawn), seed=seed)
-
-
 def ratio_interval(
     pairs: Sequence[tuple[float, float]], *, resamples: int = RESAMPLES, seed: int = 0
 ) -> Interval | None:

@@ -3,7 +3,7 @@ import statistics
 
 import pytest
 
-from bench.stats import Interval, mean_interval, percentile, proportion_interval, ratio_interval
+from bench.stats import Interval, bootstrap, percentile, proportion_interval, ratio_interval
 
 
 def test_percentiles_agree_with_the_standard_library():
@@ -17,10 +17,10 @@ def test_percentiles_agree_with_the_standard_library():
 
 def test_the_interval_of_a_mean_is_about_two_standard_errors_wide_and_repeatable():
     values = [random.Random(seed).gauss(10, 2) for seed in range(100)]
-    interval = mean_interval(values)
+    interval = bootstrap(values, statistics.fmean)
     assert (interval.high - interval.low) / 2 == pytest.approx(1.96 * statistics.stdev(values) / 10, rel=0.1)
     assert interval.low < interval.value < interval.high
-    assert interval == mean_interval(values)
+    assert interval == bootstrap(values, statistics.fmean)
 
 
 def test_a_ratio_weighs_samples_by_their_size():
@@ -28,8 +28,8 @@ def test_a_ratio_weighs_samples_by_their_size():
 
 
 def test_too_little_data_is_unknown():
-    assert percentile([], 50) is mean_interval([]) is ratio_interval([(0, 0)]) is proportion_interval(0, 0) is None
-    assert mean_interval([3]) == Interval(3, None, None)
+    assert percentile([], 50) is ratio_interval([(0, 0)]) is proportion_interval(0, 0) is None
+    assert bootstrap([3], statistics.fmean) == Interval(3, None, None)
 
 
 def test_ten_successes_in_ten_do_not_prove_certainty():
