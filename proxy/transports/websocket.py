@@ -21,11 +21,13 @@ from proxy.logs import log
 from proxy.pipeline import Pipeline
 from proxy.reader import Held
 from proxy.transports.codecs import MAX_BODY_BYTES
-from proxy.transports.http import wrap_up
+from proxy.transports.http import too_large, wrap_up
 from proxy.transports.upstream import Upstream, end_to_end, unreachable
 
 _HELD_RESPONSES = 128
 """Enough for the latest response of each of a connection's 32 lanes, with some lanes far busier than others."""
+_MAX_FRAME_BYTES = MAX_BODY_BYTES * 3 // 2
+"""A frame has to be read whole before its sender can be told that it is over the limit."""
 _HANDSHAKE = tuple(f"sec-websocket-{name}" for name in ("key", "version", "extensions", "accept", "protocol"))
 _UNSENDABLE_CODES = (None, 0, 1005, 1006, 1015)
 
@@ -99,6 +101,8 @@ class _Connection:
         incoming = Incoming(self._endpoint, body, self._request.headers, "websocket", self._run, self._held)
         self._is_preparing = True
         try:
+            if len(body) > MAX_BODY_BYTES:
+                raise too_large()
             exchange = await self._pipeline.prepare(incoming)
         except Refusal as refusal:
             await self._refuse(loads(body), refusal.status, refusal.message)
@@ -211,7 +215,7 @@ class WebSocketRelay:
                 raise unreachable(url, error) from error
             try:
                 chosen = [provider.protocol] if provider.protocol else []
-                client = web.WebSocketResponse(protocols=chosen, compress=False, max_msg_size=MAX_BODY_BYTES + 1)
+                client = web.WebSocketResponse(protocols=chosen, compress=False, max_msg_size=_MAX_FRAME_BYTES)
                 client.headers.extend(end_to_end(agreed[0].headers, *_HANDSHAKE, "content-length"))
                 await client.prepare(request)
                 await self._connect(_Connection(self._pipeline, request, (client, provider), endpoint, run))

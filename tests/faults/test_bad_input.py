@@ -91,13 +91,17 @@ async def test_nesting_is_limited(start, simulator, dialect, place, depth):
     assert b"[limpet: " in simulator.log[-1].raw
 
 
-async def test_a_frame_that_nests_too_deep_gets_an_error_frame(start, simulator):
+@pytest.mark.parametrize(
+    ("depth", "megabytes", "status", "words"), [(5_000, 0, 422, "deeper than"), (1, PAST_THE_LIMIT, 413, "128 MB")]
+)
+async def test_a_frame_past_a_limit_gets_an_error_frame(start, depth, megabytes, status, words):
+    frame = b'{"type": "response.create", "input": ' + b"[" * depth + MEGABYTE * megabytes + b"]" * depth + b"}"
     async with start() as proxy, aiohttp.ClientSession() as session:
         socket = await session.ws_connect(proxy.url + "/v1/responses")
-        await socket.send_str('{"type": "response.create", "input": ' + "[" * 5_000 + "]" * 5_000 + "}")
+        await socket.send_frame(frame, aiohttp.WSMsgType.TEXT)
         event = await socket.receive_json()
         await socket.close()
-    assert (event["type"], event["status"], "deeper than" in event["error"]["message"]) == ("error", 422, True)
+    assert (event["type"], event["status"], words in event["error"]["message"]) == ("error", status, True)
 
 
 @pytest.mark.parametrize("oddity", ODD_TEXT)
