@@ -6,7 +6,7 @@ from pathlib import Path
 
 from limpet.launch.arguments import has_flag, without_option
 from limpet.launch.claude_settings import is_trusted, read_layers
-from limpet.launch.client import MEMORY_SERVER, Client, Invocation, Setting, Wiring
+from limpet.launch.client import APPROVED_MEMORY_TOOLS, MEMORY_SERVER, Client, Invocation, Setting, Wiring
 from limpet.launch.network import PROXY_VARIABLES
 from proxy.errors import LimpetError
 
@@ -94,7 +94,8 @@ class ClaudeCode(Client):
         if wiring.memory_command:
             command, *args = wiring.memory_command
             servers = {"mcpServers": {MEMORY_SERVER: {"command": command, "args": args, "alwaysLoad": True}}}
-            arguments = [f"--mcp-config={json.dumps(servers)}", f"--allowedTools=mcp__{MEMORY_SERVER}", *arguments]
+            allowed = ",".join(f"mcp__{MEMORY_SERVER}__{tool}" for tool in APPROVED_MEMORY_TOOLS)
+            arguments = [f"--mcp-config={json.dumps(servers)}", f"--allowedTools={allowed}", *arguments]
         return Invocation(arguments, variables)
 
     def _has_emptied_a_pipe(self) -> bool:

@@ -9,6 +9,8 @@ from typing import ClassVar, NamedTuple
 from proxy.settings import Settings
 
 MEMORY_SERVER = "limpet"
+APPROVED_MEMORY_TOOLS = ("handoff_brief", "history_search", "history_read", "notes_list", "notes_write")
+"""Not `notes_delete`: it cannot be undone, so the client asks the human."""
 
 
 class Setting(NamedTuple):

@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from limpet.launch.arguments import end_of_options, has_flag, last_value, without_option
-from limpet.launch.client import MEMORY_SERVER, Client, Invocation, Setting, Wiring
+from limpet.launch.client import APPROVED_MEMORY_TOOLS, MEMORY_SERVER, Client, Invocation, Setting, Wiring
 from limpet.launch.codex_config import CodexConfig
 from proxy.errors import LimpetError
 from proxy.settings import Settings
@@ -74,7 +74,8 @@ class Codex(Client):
             overrides[f"model_providers.{self._provider}.supports_websockets"] = False
         if wiring.memory_command:
             command, *args = wiring.memory_command
-            server = {"command": command, "args": args, "required": True, "default_tools_approval_mode": "approve"}
+            server = {"command": command, "args": args, "required": True}
+            server |= {f"tools.{tool}.approval_mode": "approve" for tool in APPROVED_MEMORY_TOOLS}
             overrides |= {f"mcp_servers.{MEMORY_SERVER}.{key}": value for key, value in server.items()}
         added = [word for key, value in overrides.items() for word in ("-c", f"{key}={_toml(value)}")]
         end = end_of_options(self.arguments)  # The last override of a key wins.

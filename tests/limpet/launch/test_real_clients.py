@@ -71,3 +71,16 @@ def test_a_note_that_claude_code_saves_with_memory_reaches_codex(simulator, tmp_
     simulator.model = scripted(Reply(calls=[listing]), lambda prompt: Reply(prompt.results[-1].text))
     codex = make_client(under_launcher(Codex, "--memory"), simulator.url, tmp_path)
     assert "Invoices round half to even." in succeeded(codex.run("How do invoices round?"), simulator).answer
+
+
+@pytest.mark.parametrize(
+    ("kind", "call", "refusal"),
+    [
+        (ClaudeCode, Call("mcp__limpet__notes_delete", {"id": "n1"}), "permission"),
+        (Codex, Call("exec", 'text(await tools.mcp__limpet__notes_delete({id: "n1"}))'), "approval"),
+    ],
+)
+def test_memory_leaves_a_deletion_for_the_human_to_approve(simulator, tmp_path, kind, call, refusal):
+    simulator.model = scripted(Reply(calls=[call]), lambda prompt: Reply(prompt.results[-1].text))
+    client = make_client(under_launcher(kind, "--memory"), simulator.url, tmp_path)
+    assert refusal in succeeded(client.run("Forget the note."), simulator).answer
