@@ -34,7 +34,9 @@ class Codex(Client):
     sandbox: str = "workspace-write"
 
     def arguments(self, task: str, session_id: str | None = None, *, fork: bool = False) -> list[str]:
-        settings = [*_QUIET, f'sandbox_mode="{self.sandbox}"', 'approval_policy="never"', *self._provider_settings()]
+        # While a command runs, the sandbox would put a .git in /tmp, and so in the way of every other trial there.
+        settings = ["sandbox_workspace_write.exclude_slash_tmp=true", *_QUIET]
+        settings += [f'sandbox_mode="{self.sandbox}"', 'approval_policy="never"', *self._provider_settings()]
         return [
             "exec",
             *(("fork" if fork else "resume",) if session_id else ()),

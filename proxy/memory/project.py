@@ -125,9 +125,14 @@ def open_memory(settings: Settings, folder: Path | None = None) -> closing[Memor
         return closing(memory)
     here = Path.cwd().resolve()
     above = [here, *here.parents]
-    root = next((at for at, path in enumerate(above) if (path / ".git").exists()), 0)
+    root = next((at for at, path in enumerate(above) if _is_checkout(path)), 0)
     for path in above[: root + 1] if root else ():
         with closing(Memory(settings, str(path))) as memory:
             if not memory.is_empty():
                 return closing(memory)
     return closing(Memory(settings, str(here)))
+
+
+def _is_checkout(path: Path) -> bool:
+    """An empty `.git` is none: Codex's sandbox puts one in each folder that it may write to."""
+    return (path / ".git").is_file() or (path / ".git/HEAD").exists()

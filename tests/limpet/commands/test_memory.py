@@ -46,8 +46,9 @@ def test_inside_a_repository_the_project_is_found_from_a_subfolder(memory, tmp_p
     memory.add_note("fact", "Found from below.", "user")
     (inner := tmp_path / "shop/src/deep").mkdir(parents=True)
     monkeypatch.chdir(inner)
-    assert "Found" not in limpet("handoff", *places(memory)[2:])[1]
     (tmp_path / "shop/.git").mkdir()
+    assert "Found" not in limpet("handoff", *places(memory)[2:])[1]
+    (tmp_path / "shop/.git/HEAD").write_text("ref: refs/heads/main\n")
     assert "Found" in limpet("handoff", *places(memory)[2:])[1]
 
 
