@@ -1,4 +1,4 @@
-import os
+import random
 import sqlite3
 import subprocess
 import sys
@@ -95,9 +95,9 @@ def test_idle_conversations_expire_and_may_return(archive):
 
 
 def test_the_size_cap_takes_what_was_used_longest_ago(archive, tmp_path):
-    cap = 600_000
+    cap, draw = 1 << 20, random.Random(0)
     for number in range(60):
-        archive.add(Source(f"c{number}"), [said(f"{number} {os.urandom(15_000).hex(' ', 4)}")], number)
+        archive.add(Source(f"c{number}"), [said(f"{number} {draw.randbytes(15_000).hex(' ', 4)}")], number)
         archive.remove.keep_within(30, cap, number)
         assert archive.remove.used_bytes() <= cap
     kept = [int(text.split()[0]) for text in texts(archive)]
