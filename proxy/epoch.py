@@ -77,11 +77,11 @@ class Epochs:
         request, lineage, settings = exchange.request, exchange.lineage, self._settings
         # An anchor that was forwarded before is a retry, which has to look as it did the first time.
         anchor = next((item.anchor for item in reversed(request.items[lineage.shared :]) if item.anchor), None)
-        if not anchor or not lineage.parent or not lineage.conversation or not self._may_move(exchange, anchor):
+        if not anchor or not lineage.parent or lineage.last_served is None or not self._may_move(exchange, anchor):
             return False
         seen = after_last_assistant(request.items)
         passed = epoch.behind_next_boundary(_standing(exchange), settings.epoch_keep_results, seen)
-        idle = exchange.row.at - lineage.conversation.last_seen
+        idle = exchange.row.at - lineage.last_served
         lifetime = max(request.lifetime or 0, lineage.parent.lifetime or 0)
 
         def cause_for(results: Sequence[epoch.Standing]) -> epoch.Cause | None:

@@ -21,6 +21,7 @@ class Lineage:
     """How those were forwarded."""
     is_guessed: bool = False
     """The parent was found by a header or a response id, not by its history."""
+    last_served: float | None = None
 
 
 def _deepest_link(ledger: Ledger, items: list[Item]) -> tuple[int, Link | None]:
@@ -58,7 +59,8 @@ def trace(ledger: Ledger, request: Request, session: str | None) -> Lineage:
     if not is_related:
         parent = _guess_parent(ledger, request, session)
     conversation = ledger.conversations.first("WHERE id = ?", parent.conversation) if parent else None
-    return Lineage(parent, conversation, shared, link, not is_related)
+    last_served = ledger.last_served(parent.conversation) if parent else None
+    return Lineage(parent, conversation, shared, link, not is_related, last_served)
 
 
 def _rewrites_history(request: Request, lineage: Lineage, undecided: set[str]) -> bool:
@@ -91,9 +93,9 @@ def check_prefix(
         return "client_edit", "system"
     if _rewrites_history(request, lineage, undecided):
         return "client_edit", f"{field}.{shared}"
-    if parent.regime != regime:
-        return "moved", None
-    return ("unchecked" if lineage.is_guessed and request.held.is_partial else "stable"), None
+    if lineage.is_guessed and request.held.is_partial:
+        return "unchecked", None
+    return ("stable" if parent.regime == regime else "moved"), None
 
 
 def new_links(request: Request, forwarded: list[Item], lineage: Lineage, regime: str, request_id: str) -> list[Link]:

@@ -60,6 +60,12 @@ class Ledger:
             rows = self._db.run_for("SELECT chain, forwarded, regime, request FROM links WHERE chain IN ({})", chains)
         return {row[0]: Link(*row) for row in rows}
 
+    def last_served(self, conversation: str | None) -> float | None:
+        """When the provider may last have renewed the conversation's cache. A request that it turned down does not."""
+        served = "SELECT at FROM requests WHERE conversation = ? AND COALESCE(status, 0) NOT BETWEEN 400 AND 499"
+        with self._db.reading():
+            return next((at for (at,) in self._db.run(f"{served} ORDER BY at DESC LIMIT 1", conversation)), None)
+
     def add_request(self, row: RequestRow, links: Sequence[Link], keys: Iterable[str]) -> None:
         """`keys` are the decisions and marks that its conversation is now known to rely on."""
         with self._db.writing(durable=False):

@@ -5,7 +5,7 @@ import pytest
 
 from bench.simulator import Fault, Reply
 from tests.support.dialogue import RECALL, Dialogue, lines_of, source
-from tests.support.increments import incremental, last_event
+from tests.support.increments import Incremental, incremental, last_event
 
 
 @pytest.mark.parametrize("way", ["websocket", "http", "thread"])
@@ -81,6 +81,20 @@ async def test_a_move_over_websocket_asks_for_a_full_resend(start, simulator, is
         assert "limpet_changed" not in {row.prefix for row in proxy.requests()}
     assert [bool(RECALL.search(text)) for text in talk.seen] == [not is_rejected] * 2 + [False] * 3
     assert len(simulator.log[-1].json["input"]) == 1
+
+
+async def test_a_pause_brings_a_cold_move_over_websocket(start, simulator):
+    epoch = {"policy": "epoch", "judge": None, "epoch_keep_results": 1, "hooks": {"clock": simulator.clock.now}}
+    async with start(**epoch) as proxy:
+        talk, held = Incremental(simulator, proxy.url, "responses"), (None, 0)
+        for name in ("alpha", "beta", "gamma", "delta", "zeta"):
+            simulator.clock.advance(4_000)
+            async with talk.connected():
+                talk.previous, talk.held = held  # On a new connection the provider turns this down, and caches nothing.
+                await talk.run(f"python generate.py {name}", source(name))
+                held = talk.previous, talk.held
+        assert "moved" not in {row.prefix for row in proxy.requests() if row.status == 400}
+    assert [bool(RECALL.search(text)) for text in talk.seen] == [True] * 3 + [False] * 2
 
 
 async def test_held_history_over_http_never_moves(start, simulator):
