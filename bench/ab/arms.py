@@ -10,7 +10,7 @@ from proxy.settings import Policy
 Driver = Literal["builtin", "claude", "codex"]
 Transport = Literal["http", "continuation", "websocket"]
 BASELINE, NATIVE, COMPACTION, HEAD_TAIL = "baseline", "native", "compaction", "head-tail"
-EPOCH, SNAPSHOT, PROBE = "epoch", "snapshot", "clearing-probe"
+EPOCH, EPOCH_WEBSOCKET, SNAPSHOT, PROBE = "epoch", "epoch-websocket", "snapshot", "clearing-probe"
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +41,14 @@ ARMS = {
             "epoch",
             has_judge=True,
             may_be_promoted=True,
+        ),
+        Arm(
+            EPOCH_WEBSOCKET,
+            "The same on a WebSocket, where each move takes a full resend.",
+            "epoch",
+            has_judge=True,
+            provider="openai",
+            transport="websocket",
         ),
         Arm(NATIVE, "The provider clears old tool results.", provider="anthropic"),
         # Claude Code drops a compaction block that it did not ask for, and the provider then rejects its thinking.

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
-from bench.ab.arms import ARMS, BASELINE, EPOCH, PROBE, SNAPSHOT, Driver, arm_of
+from bench.ab.arms import ARMS, BASELINE, PROBE, SNAPSHOT, Driver, arm_of
 from bench.runs.live import Provider, provider_of
 from bench.workloads import SHORT_THRESHOLD, WORKLOADS
 from bench.workloads.task import Task
@@ -188,5 +188,5 @@ def _arm_names(named: list[str], live: bool, driver: Any, providers: Any, *, is_
 
 def _labels(names: list[str], judges: list[str], *, has_stand_in: bool) -> Iterator[str]:
     for name in names:
-        usual = ["local", "jev"] if has_stand_in and name != EPOCH else ["local"]
+        usual = ["local", "jev"] if has_stand_in and ARMS[name].policy != "epoch" else ["local"]
         yield from (f"{name}:{judge}" for judge in judges or usual) if ARMS[name].has_judge else [name]

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench.ab.arms import COMPACTION, EPOCH, HEAD_TAIL, NATIVE, PROBE, SNAPSHOT, arm_of
+from bench.ab.arms import COMPACTION, EPOCH, EPOCH_WEBSOCKET, HEAD_TAIL, NATIVE, PROBE, SNAPSHOT, arm_of
 from bench.ab.controls import HeadTailPlanner, SnapshotPipeline
 from bench.ab.judging import BudgetedJudge
 from bench.ab.meter import Meter
@@ -46,7 +46,7 @@ def proxy_settings(plan: Plan, trial: Trial, folder: Path, upstream: str, *, is_
         "judge": judge,
         "gate_tokens": plan.threshold(trial.workload) if given.gate_tokens is None else given.gate_tokens,
     }
-    if arm.name == EPOCH:
+    if arm.name in (EPOCH, EPOCH_WEBSOCKET):
         keep = given.epoch_keep_results or max(1, given.native_keep)
         chosen |= {"epoch_keep_results": keep, "epoch_clear_tokens": clear_tokens or None}
     elif arm.name == PROBE:

@@ -73,12 +73,14 @@ class Prefixes:
         shared = next((n for n in range(len(chains), 0, -1) if chains[n - 1] in self._seen), 0)
         nearest = self._seen[chains[shared - 1]].sender if shared else place.start.sender
         is_extension = nearest is not None and place.start.length + shared >= nearest.length
-        sent = _Sent(audit.number, place.start.length + len(blocks), place.preamble, permits.changes)
+        # What the provider holds keeps its moves, whether or not the proxy still knows that history.
+        changes = permits.changes | (place.start.sender.changes if place.start.sender else set())
+        sent = _Sent(audit.number, place.start.length + len(blocks), place.preamble, changes)
         # A count may hold undecided results, and originals stand only once the provider has accepted them.
         is_on_trial = request.record.row.resent == "originals" and not (request.reply and request.reply.status == 200)
         is_binding = not request.is_count and not is_on_trial
         problems = list(self._compare(request, chains, permits, sent if is_binding else None))
-        if nearest and is_extension and _lost_changes(nearest.changes, permits.changes):
+        if nearest and is_extension and _lost_changes(nearest.changes, changes):
             problems.append(
                 Problem("prefix", "marks", f"a move that request {nearest.number} had is no longer applied")
             )

@@ -83,6 +83,14 @@ def test_epoch_writes_less_than_half_of_natives_cache_at_a_similar_peak(tmp_path
     assert writes < native_writes / 2 and peak == pytest.approx(native_peak, rel=0.1)
 
 
+def test_epoch_gains_as_much_on_a_websocket_as_over_http(tmp_path):
+    options = {"provider": "openai", "judges": ["none"], "caches": ["cold"]}
+    results = run_arms(tmp_path, "late-evidence", "baseline", "epoch", "epoch-websocket", **options).values()
+    assert [(one.status, one.audit.violations) for one in results] == [("passed", 0)] * 3
+    uncut, over_http, on_socket = (MEASURES["cache_write_tokens"](one) for one in results)
+    assert on_socket == pytest.approx(over_http, rel=0.02) and on_socket < 0.8 * uncut
+
+
 def test_continuations_send_less_pay_the_same_and_survive_lost_state(tmp_path):
     arms = ("baseline", "continuation", "websocket")
     baseline, *others = run_arms(tmp_path, "reconnect", *arms, provider="openai").values()
