@@ -53,7 +53,7 @@ async def test_a_full_disk_stops_new_results_only_and_nothing_is_lost(tmp_path, 
 
 
 async def test_a_locked_store_is_a_retryable_503_until_it_is_free(start, simulator, dialect):
-    async with start(store_timeout_seconds=0.05) as proxy:
+    async with start(store_timeout_seconds=0.5) as proxy:
         talk = Dialogue(simulator, proxy.url, dialect)
         await talk.call(("cat alpha.py", source("alpha")))
         with connect(proxy.settings.state_dir) as other:
