@@ -44,7 +44,7 @@ ARMS = {
         ),
         Arm(
             EPOCH_WEBSOCKET,
-            "The same on a WebSocket, where each move takes a full resend.",
+            "Epoch on a WebSocket, where each move takes a full resend.",
             "epoch",
             has_judge=True,
             provider="openai",

@@ -64,7 +64,7 @@ def _wait(pid: int, stops: list[int]) -> int:
         if stops or _is_in_foreground():
             number = stops[-1] if stops else signal.SIGTSTP
             handler = signal.signal(number, signal.SIG_DFL)
-            os.kill(os.getpid(), number)
+            signal.raise_signal(number)
             stops.clear()
             os.kill(pid, signal.SIGCONT)
             signal.signal(number, handler)
