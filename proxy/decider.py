@@ -92,7 +92,7 @@ class Decider:
             if plan and plan.context and self._judging:
                 secrets = credentials_in(exchange.incoming.headers)
                 batch = Batch(plan.context, plan.to_judge, exchange.row.context_tokens, secrets)
-                exchange.verdicts = await self._judging.round(batch, exchange.row)
+                exchange.verdicts, exchange.round = await self._judging.round(batch, exchange.row)
                 await asyncio.to_thread(self._commit, plan)
         finally:
             for key in keys:

@@ -56,6 +56,7 @@ class Exchange:
     """The results that had no decision when the request arrived."""
     decided_here: list[Decision] = field(default_factory=list)
     verdicts: Verdicts | None = None
+    round: JudgeRow | None = None
     judged_spans: list[list[tuple[str, int, int]]] = field(default_factory=list)
     """The (key, first line, last line) of each span that `verdicts` may score, by survey."""
 

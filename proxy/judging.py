@@ -68,8 +68,8 @@ class Judging:
         await asyncio.to_thread(self._accountant.shutdown)
         await self.judge.close()
 
-    async def round(self, batch: Batch, request: RequestRow) -> Verdicts:
-        """Never raises. A late round has no scores; it runs on, so that its usage is counted."""
+    async def round(self, batch: Batch, request: RequestRow) -> tuple[Verdicts, JudgeRow]:
+        """Never raises. A late round has no scores; it runs on, so that its usage is counted. The cost comes later."""
         spans = sum(len(survey.spans) for survey in batch.surveys)
         row = JudgeRow(request.id, request.conversation, request.at, self.judge.name, spans=spans)
         answer: asyncio.Future[Verdicts] = asyncio.get_running_loop().create_future()
@@ -84,31 +84,31 @@ class Judging:
         if self._failures >= self._settings.judge_breaker_failures:
             self._rests_until = time.monotonic() + self._settings.judge_breaker_seconds
             log(WARNING, "resting the judge after repeated failures", seconds=self._settings.judge_breaker_seconds)
-        return verdicts
+        return verdicts, row
 
     async def _score(self, batch: Batch, row: JudgeRow, answer: asyncio.Future[Verdicts]) -> None:
         started = time.perf_counter()
         try:
             verdicts = await self.judge.score(batch)
         except asyncio.CancelledError:
-            self._accountant.submit(self._account, row, _failed("unanswered at shutdown"))
+            row.failure = "unanswered at shutdown"
+            self._accountant.submit(self._account, row)
             raise
         except Exception as error:
             log(WARNING, "the judge raised an error", error)
             verdicts = _failed(type(error).__name__)
         row.duration_ms = (time.perf_counter() - started) * 1000
+        row.model, row.calls, row.cached = verdicts.model or None, verdicts.calls, verdicts.cached
+        row.input_tokens, row.output_tokens = verdicts.input_tokens, verdicts.output_tokens
         if answer.done():
             row.failure = LATE
         else:
-            row.scored = len(verdicts.scores)
+            row.scored, row.failure = len(verdicts.scores), verdicts.failure or None
             answer.set_result(verdicts)
-        await asyncio.shield(asyncio.wrap_future(self._accountant.submit(self._account, row, verdicts)))
+        await asyncio.shield(asyncio.wrap_future(self._accountant.submit(self._account, row)))
 
-    def _account(self, row: JudgeRow, verdicts: Verdicts) -> None:
-        row.model, row.calls, row.cached = verdicts.model or None, verdicts.calls, verdicts.cached
-        row.input_tokens, row.output_tokens = verdicts.input_tokens, verdicts.output_tokens
-        row.failure = row.failure or verdicts.failure or None
-        usage = Usage(verdicts.input_tokens, 0, 0, 0, verdicts.output_tokens)
+    def _account(self, row: JudgeRow) -> None:
+        usage = Usage(row.input_tokens, 0, 0, 0, row.output_tokens)
         if self.judge.name == "local" or (usage.input, usage.output) == (0, 0):
             row.cost = 0.0
         elif usage.input is not None and (rate := self._rates(row.model, usage.input // max(1, row.calls))):

@@ -62,6 +62,8 @@ class Recorder:
         folder = self._open[exchange.row.id] = self._next_folder()
         write_private(folder / "received.json", exchange.incoming.body)
         write_private(folder / "forwarded.json", exchange.body)
+        if exchange.verdicts and exchange.verdicts.scores and exchange.round:
+            self.judged(exchange.round)  # Its price can take seconds to find, and the proxy may be killed first.
         record = {
             "number": int(folder.name),
             "row": asdict(exchange.row),
@@ -91,7 +93,8 @@ class Recorder:
         _write_json(self._open.pop(exchange.row.id) / "reply.json", record)
 
     def judged(self, row: JudgeRow) -> None:
-        _write_json(self._folder / "judge" / f"{row.request}.json", asdict(row))
+        with self._lock:  # Whichever call is last writes the row as it is by then.
+            _write_json(self._folder / "judge" / f"{row.request}.json", asdict(row))
 
     def close(self) -> None:
         """Say how many requests there should be, so that the loss of the last ones shows."""

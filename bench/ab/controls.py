@@ -50,7 +50,7 @@ class SnapshotPipeline(BenchPipeline):
         judged, judging = [survey for survey in surveys if survey.spans], self._judging
         scores: dict[str, dict[int, float]] = defaultdict(dict)
         if judged and judging:
-            verdicts = await judging.round(Batch(context, judged, exchange.row.context_tokens), exchange.row)
+            verdicts, _ = await judging.round(Batch(context, judged, exchange.row.context_tokens), exchange.row)
             for (index, span), score in verdicts.scores.items():
                 scores[judged[index].draft.key][span] = score
         tolerance = judging.tolerance if judging else None

@@ -8,7 +8,9 @@ import threading
 import pytest
 
 from policies.planner import Planner, Rules
+from proxy.insight.rates import DetachedRates
 from proxy.pipeline import Pipeline
+from proxy.prices import Rates
 from proxy.store import STORE_FILE, StoreError, open_store
 from tests.support.dialogue import RECALL, Dialogue, lines_of, post, source
 
@@ -128,6 +130,18 @@ async def test_a_late_verdict_is_dropped_and_its_usage_counted(start, simulator,
     with open_store(proxy.settings) as store:
         [late] = store.ledger.judge_rounds.select()
     assert (late.failure, late.scored, late.input_tokens, late.cost) == ("late", 0, 1_000_000, pytest.approx(0.042))
+
+
+async def test_a_recorded_round_is_on_disk_before_its_price_is_known(start, simulator, tmp_path, monkeypatch):
+    may_price = threading.Event()
+    monkeypatch.setattr(DetachedRates, "__call__", lambda *_: may_price.wait() and Rates(1, 1, 1, 1, 1))
+    async with start(record=tmp_path / "run") as proxy:
+        await Dialogue(simulator, proxy.url).read("alpha")
+        if_killed = [json.loads(path.read_text()) for path in (tmp_path / "run").glob("judge/*")]
+        may_price.set()
+    [final] = (json.loads(path.read_text()) for path in (tmp_path / "run").glob("judge/*"))
+    assert if_killed == [final | {"cost": None}]
+    assert final["cost"] == pytest.approx(1)
 
 
 async def test_a_failing_judge_keeps_and_is_rested(start, simulator, judge):
