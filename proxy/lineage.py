@@ -22,6 +22,7 @@ class Lineage:
     is_guessed: bool = False
     """The parent was found by a header or a response id, not by its history."""
     last_served: float | None = None
+    """Looked up only for the policy that acts on a pause."""
 
 
 def _deepest_link(ledger: Ledger, items: list[Item]) -> tuple[int, Link | None]:
@@ -48,7 +49,7 @@ def _guess_parent(ledger: Ledger, request: Request, session: str | None) -> Requ
     return None
 
 
-def trace(ledger: Ledger, request: Request, session: str | None) -> Lineage:
+def trace(ledger: Ledger, request: Request, session: str | None, *, needs_last_served: bool) -> Lineage:
     shared, link = _deepest_link(ledger, request.items)
     parent = link and ledger.requests.first("WHERE id = ?", link.request)
     # Unrelated conversations may open alike; only an answer, or the whole of a request, shows that they are one.
@@ -59,7 +60,7 @@ def trace(ledger: Ledger, request: Request, session: str | None) -> Lineage:
     if not is_related:
         parent = _guess_parent(ledger, request, session)
     conversation = ledger.conversations.first("WHERE id = ?", parent.conversation) if parent else None
-    last_served = ledger.last_served(parent.conversation) if parent else None
+    last_served = ledger.last_served(parent.conversation) if parent and needs_last_served else None
     return Lineage(parent, conversation, shared, link, not is_related, last_served)
 
 

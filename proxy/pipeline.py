@@ -221,7 +221,7 @@ class Pipeline:
         lineage = Lineage()
         if row.kind in ("generate", "compact") and request.items:
             # The ledger is read before the marks: a rival that has recorded its request has also committed its move.
-            lineage = trace(self.store.ledger, request, row.session)
+            lineage = trace(self.store.ledger, request, row.session, needs_last_served=row.policy == "epoch")
             self._place(row, request, lineage)
         exchange = Exchange(incoming, request, row, lineage, started)
         self._load_frozen(exchange)
