@@ -10,7 +10,7 @@ from proxy.settings import Policy
 Driver = Literal["builtin", "claude", "codex"]
 Transport = Literal["http", "continuation", "websocket"]
 BASELINE, NATIVE, COMPACTION, HEAD_TAIL = "baseline", "native", "compaction", "head-tail"
-EPOCH, EPOCH_WEBSOCKET, SNAPSHOT, PROBE = "epoch", "epoch-websocket", "snapshot", "clearing-probe"
+EPOCH, SNAPSHOT, PROBE = "epoch", "snapshot", "clearing-probe"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +43,7 @@ ARMS = {
             may_be_promoted=True,
         ),
         Arm(
-            EPOCH_WEBSOCKET,
+            "epoch-websocket",
             "Epoch on a WebSocket, where each move takes a full resend.",
             "epoch",
             has_judge=True,

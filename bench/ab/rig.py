@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench.ab.arms import COMPACTION, EPOCH, EPOCH_WEBSOCKET, HEAD_TAIL, NATIVE, PROBE, SNAPSHOT, arm_of
+from bench.ab.arms import COMPACTION, HEAD_TAIL, NATIVE, PROBE, SNAPSHOT, arm_of
 from bench.ab.controls import HeadTailPlanner, SnapshotPipeline
 from bench.ab.judging import BudgetedJudge
 from bench.ab.meter import Meter
@@ -46,11 +46,11 @@ def proxy_settings(plan: Plan, trial: Trial, folder: Path, upstream: str, *, is_
         "judge": judge,
         "gate_tokens": plan.threshold(trial.workload) if given.gate_tokens is None else given.gate_tokens,
     }
-    if arm.name in (EPOCH, EPOCH_WEBSOCKET):
+    if arm.name == PROBE:
+        chosen |= _PROBE
+    elif arm.policy == "epoch":
         keep = given.epoch_keep_results or max(1, given.native_keep)
         chosen |= {"epoch_keep_results": keep, "epoch_clear_tokens": clear_tokens or None}
-    elif arm.name == PROBE:
-        chosen |= _PROBE
     if is_simulated:  # The long deadline keeps a busy machine from changing the results.
         base_url = upstream + "/v1" * (judge == "openai")
         chosen |= {"judge_base_url": base_url, "judge_key_env": None, "judge_model": None, "judge_deadline_seconds": 60}
