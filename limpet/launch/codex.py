@@ -61,6 +61,9 @@ class Codex(Client):
                 return f"{flag} takes Codex elsewhere"
         if self._provider in _FIXED_PROVIDERS:
             return f"the address of Codex's built-in provider {self._provider} cannot be set"
+        # Codex knows the address of its other built-in providers, and Limpet would have to guess it.
+        if self._provider != _BUILT_IN and self._config.text(*self._base_url_key()) is None:
+            return f"Codex's configuration gives no base_url for the provider {self._provider}"
         return None
 
     def invocation(self, wiring: Wiring) -> Invocation:
@@ -70,7 +73,7 @@ class Codex(Client):
         elif not self.bypass():  # Any such override keeps Codex off its shared server, which lacks our variables.
             overrides["model_provider"] = self._provider
         # The built-in provider has no such switch: it meets the proxy's 426 and moves to HTTP at once.
-        if not wiring.websocket and self._provider not in (_BUILT_IN, *_FIXED_PROVIDERS):
+        if not wiring.websocket and self._provider != _BUILT_IN and not self.bypass():
             overrides[f"model_providers.{self._provider}.supports_websockets"] = False
         if wiring.memory_command:
             command, *args = wiring.memory_command

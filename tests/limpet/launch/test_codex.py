@@ -49,6 +49,13 @@ def test_only_the_providers_address_and_transport_change(codex, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("provider", ["gcp", "amazon-bedrock", "amazon-bedrock-runtime", "ollama", "a-future-cloud"])
+def test_a_provider_whose_address_limpet_has_not_read_goes_direct(provider, codex, tmp_path):
+    client = codex("-c", f"model_provider={provider}")
+    assert provider in client.bypass()
+    assert client.invocation(Wiring("http://proxy", {}, False, (), tmp_path)).arguments == client.arguments
+
+
 def test_an_odd_path_stays_a_path(codex, tmp_path):
     command = ["/py thon", 'a "b"\\\n\U0001f41a']
     arguments, _ = codex().invocation(Wiring(None, {}, True, command, tmp_path))
