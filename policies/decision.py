@@ -1,7 +1,8 @@
 """Frozen decisions, and rendering them. Rendering is pure replacement: it depends on no setting and no release."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from policies.keys import cores
@@ -57,6 +58,14 @@ class Decision:
     @property
     def omissions(self) -> list[Edit]:
         return [edit for edit in self.edits if edit.reason in OMISSIONS]
+
+
+def mended(decision: Decision) -> Decision:
+    """A decision whose edits overlap has never been rendered, so it may lose its gaps. Any other is left as it is."""
+    if all((one.core, one.end) <= (after.core, after.start) for one, after in pairwise(decision.edits)):
+        return decision
+    notes = tuple(edit for edit in decision.edits if edit.reason not in OMISSIONS)
+    return replace(decision, edits=notes, note="its gaps could not be rendered")
 
 
 Omitted = Mapping[int, str]

@@ -45,7 +45,8 @@ class Draft:
         chosen = []
         for cut in sorted(cuts, key=lambda cut: cut.start):
             # The first marker explains for the later ones too, so the words that it adds count only against itself.
-            pays = self._edit(cut, _ANY_ID, {cut.reason}).saved >= MIN_SAVING_CHARS + cut.risk
+            edit = self._edit(cut, _ANY_ID, {cut.reason})
+            pays = edit.saved >= MIN_SAVING_CHARS + cut.risk and not self._would_hide_a_note(edit)
             if pays and (cut.reason in explained or self._edit(cut, _ANY_ID, explained).saved > cut.risk):
                 chosen.append(cut)
                 explained.add(cut.reason)
@@ -69,6 +70,9 @@ class Draft:
         edits = sorted([*([] if self.is_shadow else gaps), *self.additions], key=lambda e: (e.core, e.start, e.end))
         shadow = tuple(gaps) if self.is_shadow else ()
         return Decision(self.key, tuple(edits), marker_id, self.policy, judge=self.judge, note=self.note, shadow=shadow)
+
+    def _would_hide_a_note(self, gap: Edit) -> bool:
+        return any(note.core == gap.core and gap.start <= note.end and note.start < gap.end for note in self.additions)
 
     def _edit(self, cut: Cut, marker_id: str, explained: set[str]) -> Edit:
         view = self.view

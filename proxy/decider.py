@@ -8,7 +8,7 @@ from logging import ERROR
 from judge.protocol import Batch, Verdicts
 from policies.context import Context
 from policies.conversation import Result
-from policies.decision import Decision, Omitted
+from policies.decision import Decision, Omitted, render
 from policies.draft import Draft
 from policies.epoch import index_note
 from policies.planner import Circumstances, Planner, Survey
@@ -212,7 +212,7 @@ class Decider:
         for key, result in plan.results:
             if key in plan.surveys and key not in drafts:
                 drafts[key] = self._planner.finish(context, plan.surveys[key], scores.get(key, {}), tolerance)
-                drafts[key].freeze(None)  # What cannot be worded must fail here, and not inside the commit.
+                render(drafts[key].freeze(None).edits, result.parts)  # A committed decision has to render for ever.
             elif key in exchange.decisions:
                 add_decided(context, exchange, key, result)
         return drafts

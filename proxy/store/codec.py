@@ -3,7 +3,7 @@
 import json
 import zlib
 
-from policies.decision import Decision, Edit, Omitted
+from policies.decision import Decision, Edit, Omitted, mended
 
 
 class Damaged(ValueError):
@@ -35,7 +35,7 @@ def decode(key: str, marker_id: str | None, body: object, stored_checksum: objec
         raise Damaged(f"decision {key} fails its checksum")
     fields = json.loads(body)
     edits, shadow = (tuple(Edit(*edit) for edit in fields.pop(name, ())) for name in ("edits", "shadow"))
-    return Decision(key, edits, marker_id, shadow=shadow, **fields)
+    return mended(Decision(key, edits, marker_id, shadow=shadow, **fields))
 
 
 def pack(omitted: Omitted) -> bytes | None:

@@ -163,3 +163,12 @@ def test_writing_a_marker_into_a_file_is_warned_of(which):
     session = Session(KeywordJudge("step_3("))
     marker = session.read("a.py", LINES).text.split("\n")[which]
     assert "wrote a limpet marker" in session.run("Write", {"file_path": "b.py", "content": marker}, "Done.").text
+
+
+def test_a_warning_never_lands_inside_a_gap():
+    manifest = json.dumps({"name": "shop", **{f"dependency-{n}": f"^{n}.0.0" for n in range(200)}}, indent=2)
+    session = Session()
+    session.bash("cat other.json", manifest)
+    marker = session.bash("cat package.json", manifest).text
+    written = session.bash(f"cat > package.json <<'EOF'\n{marker}\nEOF\njq . other.json", manifest)
+    assert "WARNING" in json.loads(written.text)["name"]

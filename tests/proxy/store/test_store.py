@@ -9,6 +9,7 @@ import pytest
 from policies.actions import describe
 from policies.conversation import Call, Result
 from policies.cuts import Cut
+from policies.decision import Edit, render
 from policies.draft import Draft
 from policies.view import View
 from proxy.settings import Settings
@@ -163,3 +164,10 @@ def test_a_postgres_server_that_is_down_is_busy_and_is_reconnected(postgres):
             postgres.control("start")
         assert "hunter2" not in str(caught.value)
         assert store.decisions.freeze([cutting(KEY)], None, 0)[1]
+
+
+def test_a_stored_decision_that_could_never_be_rendered_loses_its_gaps_and_keeps_its_note(store):
+    draft, label = cutting(KEY)
+    note = Edit(0, 40, 40, "[limpet: WARNING]", "warning")
+    store.decisions.freeze([(replace(draft, additions=[note]), label)], None, 1.0)
+    assert render(store.decisions.get([KEY])[KEY].edits, (TEXT,)) == (TEXT[:40] + note.text + TEXT[40:],)
