@@ -14,7 +14,7 @@ test: $(VENV)/.dev
 
 # Needs Python 3.12 or later: make test-intercept PYTHON=python3.12 VENV=.venv312
 test-intercept: $(VENV)/.intercept
-	$(BIN)/pytest -m intercept tests/proxy/transports/test_intercept.py $(ARGS)
+	$(BIN)/pytest -m intercept tests/proxy/transports/test_intercept.py tests/released $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

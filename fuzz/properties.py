@@ -15,10 +15,10 @@ from policies.decision import Decision, Edit, Omitted, render
 from policies.keys import cores
 from policies.planner import Circumstances, Planner, Rules
 from policies.recall import MAX_PAGES, answer_recalls
+from proxy.base.jsonspans import NotJson, TooDeep, apply_splices
+from proxy.deciding.splice import splices_for
 from proxy.dialects import DIALECTS, RESPONSES, Reply
-from proxy.jsonspans import NotJson, TooDeep, apply_splices
-from proxy.reader import Reader
-from proxy.splice import splices_for
+from proxy.reading.reader import Reader
 from proxy.transports.replies import ReplyReader
 from proxy.transports.sse import EventSplitter
 

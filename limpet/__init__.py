@@ -1,1 +1,3 @@
 """The command line and the launchers."""
+
+import policies.released  # noqa: F401

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from limpet.terminal import confirm_deletion, print_json
-from proxy.terminal import harmless
+from proxy.base.terminal import harmless
 
 if TYPE_CHECKING:
     from proxy.memory.deletion import Deletion

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from proxy.private import private_file
+from proxy.base.private import private_file
 from proxy.settings import Settings
 
 _NOTICE = """\

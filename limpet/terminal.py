@@ -5,8 +5,8 @@ import sys
 
 import typer
 
+from proxy.base.terminal import harmless
 from proxy.errors import LimpetError
-from proxy.terminal import harmless
 
 
 def print_json(value: object) -> None:

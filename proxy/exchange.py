@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple, Protocol
 from judge.protocol import Verdicts
 from policies.decision import Decision
 from policies.epoch import cleared_key
-from proxy.caches import Lru
+from proxy.base.caches import Lru
 from proxy.dialects import Endpoint, Reply
-from proxy.history import Item
-from proxy.lineage import Lineage
-from proxy.reader import Held, Request
-from proxy.regime import Regime, provider_clears
+from proxy.epochs.regime import Regime, provider_clears
+from proxy.reading.history import Item
+from proxy.reading.lineage import Lineage
+from proxy.reading.reader import Held, Request
 from proxy.store.rows import JudgeRow, Mark, RequestRow
 
 

@@ -18,28 +18,28 @@ from policies.decision import Decision, RenderError
 from policies.epoch import cleared_key
 from policies.gate import context_tokens
 from policies.planner import Planner
-from proxy import clearing
-from proxy.background import Background
-from proxy.caches import Lru
-from proxy.decider import Decider
+from proxy.base.background import Background
+from proxy.base.caches import Lru
+from proxy.base.jsonspans import MAX_DEPTH, NotJson, Splice, TooDeep, apply_splices
+from proxy.base.logs import log
+from proxy.deciding.decider import Decider
+from proxy.deciding.judging import Judging
+from proxy.deciding.splice import splices_for
 from proxy.dialects import Reply
 from proxy.dialects.base import string
-from proxy.epoch import Epochs, FullResendNeeded
+from proxy.epochs import clearing
+from proxy.epochs.moves import Epochs, FullResendNeeded
+from proxy.epochs.regime import EVERYWHERE, anchors, provider_clears, regime_of
+from proxy.epochs.second_try import plan_second_try
 from proxy.errors import Refusal
 from proxy.exchange import Exchange, Incoming, Observer
-from proxy.hints import client_of, session_of
-from proxy.jsonspans import MAX_DEPTH, NotJson, Splice, TooDeep, apply_splices
-from proxy.judging import Judging
-from proxy.lineage import Lineage, check_prefix, new_links, trace
-from proxy.logs import log
-from proxy.reader import Held, Reader, Request
-from proxy.regime import EVERYWHERE, anchors, provider_clears, regime_of
-from proxy.second_try import plan_second_try
+from proxy.reading.hints import client_of, session_of
+from proxy.reading.lineage import Lineage, check_prefix, new_links, trace
+from proxy.reading.reader import Held, Reader, Request
+from proxy.recording.tally import tally_reply, tally_request
 from proxy.settings import Settings
-from proxy.splice import splices_for
 from proxy.store import Store, StoreBusy, StoreError
 from proxy.store.rows import JudgeRow, RequestRow
-from proxy.tally import tally_reply, tally_request
 
 _HELD_CHARS = 32_000_000
 _QUICK_BYTES = 1_000_000

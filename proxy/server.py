@@ -11,11 +11,11 @@ from logging import INFO
 from aiohttp import web
 
 from policies.keys import digest
-from proxy.companions import companions
+from proxy.base.logs import log
+from proxy.deciding.judging import judge_for
 from proxy.dialects import MESSAGES, RESPONSES, Endpoint, endpoint_of
 from proxy.errors import LimpetError, Refusal
-from proxy.judging import judge_for
-from proxy.logs import log
+from proxy.observers.companions import companions
 from proxy.pipeline import Pipeline
 from proxy.settings import Settings
 from proxy.store import open_store

@@ -4,12 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple
 
-from bench import plots
 from bench.ab.comparison import Comparison
 from bench.ab.result import TrialResult
 from bench.ab.summary import COST_PARTS, Summary
-from bench.report import Chart
-from bench.stats import Interval
+from bench.report import Chart, plots
+from bench.report.stats import Interval
 
 _DIFFERENCES = {
     "cost_per_success": ("Cost per success", "% against baseline; left is better"),

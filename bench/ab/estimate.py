@@ -9,14 +9,14 @@ from pathlib import Path
 from bench.ab.drivers.tools import Tools, catalogue
 from bench.ab.plan import Plan
 from bench.ab.result import total
+from bench.agents.workloads import WORKLOADS
+from bench.agents.workloads.model import ScriptedModel
+from bench.agents.workloads.task import Task
+from bench.runs.tokens import CHARS_PER_TOKEN
 from bench.simulator import Prompt, Result, Text, Tool
 from bench.simulator.model import Entry
-from bench.tokens import CHARS_PER_TOKEN
-from bench.workloads import WORKLOADS
-from bench.workloads.model import ScriptedModel
-from bench.workloads.task import Task
-from proxy.prices import cost
-from proxy.usage import Usage
+from proxy.costs.prices import cost
+from proxy.costs.usage import Usage
 
 OUTPUT_TOKENS = 400
 """Assumed for each reply, reasoning included."""

@@ -5,8 +5,8 @@ import importlib
 from bench.ab.meter import Meter
 from bench.runs import Budget, BudgetStop
 from judge.protocol import Batch, Judge, Verdicts
+from proxy.costs.usage import Usage
 from proxy.settings import Settings
-from proxy.usage import Usage
 
 _MOST_OUTPUT = 100_000
 _INPUT_FOR_EACH_BYTE = 4

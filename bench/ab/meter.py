@@ -9,15 +9,15 @@ from bench.runs import Budget, Reservation
 from policies.conversation import Call
 from policies.decision import RECALL
 from policies.keys import digest
-from proxy import clearing
+from proxy.base.jsonspans import read_value
+from proxy.costs.prices import Cost, PriceOverrides, cost_parts
+from proxy.costs.usage import Usage
 from proxy.dialects.base import objects, string
+from proxy.epochs import clearing
 from proxy.errors import LimpetError, Refusal
 from proxy.exchange import Exchange
-from proxy.jsonspans import read_value
-from proxy.prices import Cost, PriceOverrides, cost_parts
-from proxy.reader import Request
+from proxy.reading.reader import Request
 from proxy.store.rows import JudgeRow
-from proxy.usage import Usage
 
 MOST_REQUESTS = 150
 _MOST_OUTPUT = 128_000

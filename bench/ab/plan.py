@@ -8,9 +8,9 @@ from typing import Any, Literal, get_args
 from pydantic import BaseModel, ConfigDict
 
 from bench.ab.arms import ARMS, BASELINE, PROBE, SNAPSHOT, Driver, arm_of
+from bench.agents.workloads import SHORT_THRESHOLD, WORKLOADS
+from bench.agents.workloads.task import Task
 from bench.runs.live import Provider, provider_of
-from bench.workloads import SHORT_THRESHOLD, WORKLOADS
-from bench.workloads.task import Task
 from proxy.errors import LimpetError
 from proxy.settings import JudgeName, Settings
 

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from bench.ab.plan import Cache
 from bench.runs.live import Provider
-from proxy.prices import Cost
-from proxy.usage import Usage
+from proxy.costs.prices import Cost
+from proxy.costs.usage import Usage
 
 Status = Literal["passed", "failed", "invalid"]
 """Invalid: something outside the arm spoilt the trial, such as an outage. It counts as neither of the others."""

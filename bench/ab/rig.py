@@ -18,8 +18,8 @@ from bench.ab.plan import Plan, Trial
 from bench.runs import Budget
 from judge.factory import REMOTE
 from judge.protocol import Judge
-from proxy.clearing import CLEAR_TOOL_USES
 from proxy.dialects.base import Json
+from proxy.epochs.clearing import CLEAR_TOOL_USES
 from proxy.exchange import Observer
 from proxy.pipeline import Pipeline
 from proxy.server import serve

@@ -13,16 +13,16 @@ from bench.ab.plan import Plan, Trial
 from bench.ab.result import TrialResult
 from bench.ab.rig import proxy_settings
 from bench.ab.trial import Live, run_trial
+from bench.agents.clients import ClaudeCode, Codex
 from bench.audit.directory import DECLARATION
-from bench.clients import ClaudeCode, Codex
 from bench.runs import Run, freeze, start_run
 from bench.runs.budget import worst_case
 from bench.runs.live import ORIGINS, evidence_of, live_endpoint
 from judge.factory import REMOTE
+from proxy.base.private import write_private
+from proxy.costs.prices import rates
+from proxy.deciding.judging import judge_for
 from proxy.errors import CheckFailed, LimpetError
-from proxy.judging import judge_for
-from proxy.prices import rates
-from proxy.private import write_private
 
 _MOST_INVALID_IN_A_ROW = 3
 _CLIENTS = {"claude": ClaudeCode, "codex": Codex}

@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 from typing import TypeVar
 
 from bench.ab.result import RequestSample, TrialResult, total
-from bench.stats import Interval, bootstrap, percentile, proportion_interval, ratio_interval
-from proxy.prices import Cost
+from bench.report.stats import Interval, bootstrap, percentile, proportion_interval, ratio_interval
+from proxy.costs.prices import Cost
 
 Key = TypeVar("Key", bound=Hashable)
 Measure = Callable[[TrialResult], float | None]

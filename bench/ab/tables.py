@@ -9,7 +9,7 @@ from bench.ab.probe import Claim
 from bench.ab.result import TrialResult
 from bench.ab.summary import Summary
 from bench.report import Cell, Table, dollars, interval, number, percent
-from bench.stats import Interval
+from bench.report.stats import Interval
 from proxy.insight.wording import count
 
 Show = Callable[[float | None], str]

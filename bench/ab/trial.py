@@ -17,15 +17,15 @@ from bench.ab.meter import Meter
 from bench.ab.plan import Plan, Trial
 from bench.ab.result import AuditSummary, Status, TrialResult
 from bench.ab.rig import asks_of, logging_to, pipeline_maker, proxy_settings, running_proxy
+from bench.agents.workloads.model import ScriptedModel
+from bench.agents.workloads.task import Turn
 from bench.audit import audit
 from bench.audit.directory import DECLARATION
 from bench.runs import Budget
 from bench.runs.live import LiveEndpoint
 from bench.simulator import Simulator
-from bench.workloads.model import ScriptedModel
-from bench.workloads.task import Turn
+from proxy.base.private import write_private
 from proxy.errors import LimpetError
-from proxy.private import write_private
 
 PAUSE_SECONDS = {"anthropic": 330, "openai": 3_660}
 """For a cold cache: past Anthropic's five minutes, and the hour that is assumed where a request states no lifetime."""

@@ -7,19 +7,19 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from bench.agents.clients import Playbook
 from bench.audit import Audit, audit
-from bench.clients import Playbook
 from bench.demo.agent import MODEL, ROOT, Agent, named_file
 from bench.demo.project import write_project
 from bench.demo.story import GAP, STORY
 from bench.simulator import Call, Result, Simulator
 from policies.decision import JUDGE, NOISE, RECALL, REPEAT
+from proxy.costs.prices import cost
+from proxy.costs.usage import Usage
 from proxy.errors import CheckFailed
-from proxy.prices import cost
 from proxy.server import serve
 from proxy.settings import Settings
 from proxy.store import Store, open_store
-from proxy.usage import Usage
 
 
 @dataclass(frozen=True, slots=True)

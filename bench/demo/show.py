@@ -12,7 +12,7 @@ from rich.text import Text
 
 from bench.demo.run import Bill, Demo, ToolResult
 from policies.decision import JUDGE, NOISE, RECALL, REPEAT
-from proxy.terminal import one_line
+from proxy.base.terminal import one_line
 
 _WHY = {
     NOISE: ("{} lines of noise out", "green"),

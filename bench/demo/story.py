@@ -2,7 +2,7 @@
 
 import re
 
-from bench.clients import Edit, ReadFile, Search, Shell, Step, Toolbox
+from bench.agents.clients import Edit, ReadFile, Search, Shell, Step, Toolbox
 from bench.demo.project import CUSTOMS, QUOTE, RUN_TESTS
 from bench.simulator import Prompt, Reply
 

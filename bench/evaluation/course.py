@@ -17,8 +17,8 @@ from bench.runs.budget import worst_case
 from bench.runs.live import LiveEndpoint, check_live_options, evidence_of, live_endpoint, provider_of
 from bench.simulator import Simulator
 from bench.simulator.model import Model as Script
+from proxy.costs.prices import PriceOverrides
 from proxy.errors import LimpetError
-from proxy.prices import PriceOverrides
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from bench.runs import Budget
 from bench.runs.live import LiveEndpoint, provider_of
-from bench.sdk_clients import sdk_client
+from bench.runs.sdk_clients import sdk_client
+from proxy.costs.usage import Usage
 from proxy.errors import CheckFailed
-from proxy.usage import Usage
 
 Json = dict[str, Any]
 MAX_OUTPUT_TOKENS = 2_000

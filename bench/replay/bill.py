@@ -11,9 +11,9 @@ from statistics import median
 
 from bench.replay.needs import ResultNeeds
 from bench.replay.wire import caches_for_an_hour
-from bench.tokens import CHARS_PER_TOKEN
+from bench.runs.tokens import CHARS_PER_TOKEN
 from bench.transcripts import Recording
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 
 RECALL_OUTPUT_TOKENS = 150
 """A short thought and one `echo` call."""

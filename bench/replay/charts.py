@@ -2,9 +2,9 @@
 
 from string import ascii_lowercase
 
-from bench import plots
 from bench.replay.report import Report, Row
-from bench.stats import Interval
+from bench.report import plots
+from bench.report.stats import Interval
 
 CLIENT_NAMES = {"claude-code": "Claude Code", "codex": "Codex", "other": "Other clients"}
 COLUMNS, LINES = 60, 10

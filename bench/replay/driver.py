@@ -15,10 +15,10 @@ from bench.replay.reference import truncated
 from bench.replay.tally import Outcome
 from bench.replay.wire import reply_events, request_bodies
 from bench.transcripts import Recording
+from proxy.deciding.judging import judge_for
 from proxy.dialects import DIALECTS, Endpoint
 from proxy.errors import Refusal
 from proxy.exchange import Exchange, Incoming
-from proxy.judging import judge_for
 from proxy.pipeline import Pipeline
 from proxy.settings import Settings
 from proxy.store import open_store

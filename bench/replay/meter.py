@@ -11,9 +11,9 @@ from bench.replay.tally import Counts, Miss, Outcome
 from bench.transcripts import Recording
 from policies.actions import describe
 from policies.conversation import Call
-from proxy.prices import cost
+from proxy.costs.prices import cost
+from proxy.costs.usage import Usage
 from proxy.settings import Settings
-from proxy.usage import Usage
 
 FILE_READS = "file reads"
 KINDS = {

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
 from bench.replay.tally import Counts, Miss, Outcome, Traffic
-from bench.stats import Interval, ratio_interval
+from bench.report.stats import Interval, ratio_interval
 from bench.transcripts import Note
 from proxy.version import __version__
 

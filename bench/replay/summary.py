@@ -11,10 +11,10 @@ from rich.text import Text
 
 from bench.replay.charts import client_name, text_plot
 from bench.replay.report import ALL, Report, Row, Slice
-from bench.stats import Interval
+from bench.report.stats import Interval
 from bench.transcripts import Note
+from proxy.base.terminal import one_line
 from proxy.insight.wording import count
-from proxy.terminal import one_line
 
 SHOWN = 5
 """Of each list that can be long. `--json` has more."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from bench.transcripts import Recording
 from bench.transcripts.parts import parts_of
 from bench.transcripts.recording import Json
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 
 PATHS = {"messages": "/v1/messages", "responses": "/v1/responses", "chat": "/v1/chat/completions"}
 ITEMS_KEY = {"messages": "messages", "responses": "input", "chat": "messages"}

@@ -37,7 +37,7 @@ class Table:
 @dataclass(frozen=True, slots=True)
 class Chart:
     svg: str
-    """From `bench.plots`. Only the page shows it."""
+    """From `bench.report.plots`. Only the page shows it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from bench.stats import Interval
+from bench.report.stats import Interval
 from proxy.insight.wording import UNKNOWN
 
 

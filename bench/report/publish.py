@@ -8,14 +8,14 @@ from pathlib import Path
 from bench.report.document import Cell, Report
 from bench.report.formats import headline_markdown, markdown, page, terminal
 from bench.runs import Run
+from proxy.base.private import write_private
 from proxy.errors import CheckFailed, LimpetError
-from proxy.private import write_private
 
 BUILDERS = {
     "ab": "bench.ab.report",
-    "continuity": "bench.continuity.report",
-    "handoff": "bench.handoff.report",
-    "horizon": "bench.horizon.report",
+    "continuity": "bench.evaluation.continuity.report",
+    "handoff": "bench.evaluation.handoff.report",
+    "horizon": "bench.evaluation.horizon.report",
 }
 """By `Manifest.kind`, the module whose `build_report(run)` works the report out from the files of the run."""
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bench.runs.manifest import now
+from proxy.base.private import private_file
+from proxy.costs.prices import PER_MILLION, PriceOverrides, cost, rates
+from proxy.costs.usage import Usage
 from proxy.errors import CheckFailed, LimpetError
-from proxy.prices import PER_MILLION, PriceOverrides, cost, rates
-from proxy.private import private_file
-from proxy.usage import Usage
 
 
 class BudgetStop(CheckFailed):

@@ -20,9 +20,9 @@ from pydantic import BaseModel, ValidationError
 
 from bench.runs.budget import Budget
 from bench.runs.manifest import Manifest, now, read_source
+from proxy.base.private import private_folder, write_private
+from proxy.costs.prices import PriceOverrides
 from proxy.errors import LimpetError
-from proxy.prices import PriceOverrides
-from proxy.private import private_folder, write_private
 
 Record = TypeVar("Record", bound=BaseModel)
 MANIFEST, RESULT, BUDGET, END = "manifest.json", "result.json", "budget.jsonl", "end.json"

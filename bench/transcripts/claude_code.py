@@ -20,7 +20,7 @@ from bench.transcripts.recording import (
     read_usage,
     seconds,
 )
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from bench.transcripts.recording import (
     read_usage,
     seconds,
 )
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 
 BARE_ITEMS = ("message", "reasoning", "function_call", "function_call_output", "local_shell_call")
 """Early versions logged these with no envelope."""

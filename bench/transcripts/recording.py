@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 
 Json = dict[str, Any]
 Report = Callable[[str], None]

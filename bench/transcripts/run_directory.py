@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bench.tokens import CHARS_PER_TOKEN
+from bench.runs.tokens import CHARS_PER_TOKEN
 from bench.transcripts.parts import parts_of
 from bench.transcripts.recording import (
     Json,
@@ -18,7 +18,7 @@ from bench.transcripts.recording import (
     read_usage,
     seconds,
 )
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 
 MANIFEST = "run.json"
 
@@ -39,7 +39,7 @@ def is_run(folder: Path) -> bool:
 
 
 def read(folder: Path, report: Report) -> Iterator[Recording]:
-    from proxy.records import RUN_FORMAT  # It brings in the whole pipeline, which other formats do not need.
+    from proxy.observers.records import RUN_FORMAT  # It brings in the whole pipeline, which other formats do not need.
 
     if (version := _load(folder / MANIFEST).get("format")) != RUN_FORMAT:
         report(f"its format is {version!r}, and this version of Limpet reads {RUN_FORMAT}")

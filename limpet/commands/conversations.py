@@ -27,8 +27,8 @@ def command(
     """List conversations, latest first."""
     from limpet.inspect.figures import print_conversations
     from limpet.inspect.screen import Screen
+    from proxy.costs.rates import no_rates, rate_finder
     from proxy.insight.overview import Overview, Selection
-    from proxy.insight.rates import no_rates, rate_finder
 
     with sources_for(config, state_dir, store) as sources:
         overview = Overview(sources, rate_finder(sources.settings.prices) if as_json else no_rates)

@@ -38,7 +38,7 @@ class Resuming:
 def _resuming(conversation: str, last: "RequestRow", settings: "Settings") -> Resuming:
     from policies.epoch import DEFAULT_LIFETIME
     from policies.gate import estimate_tokens
-    from proxy.prices import PER_MILLION, rates
+    from proxy.costs.prices import PER_MILLION, rates
 
     restored = max(0, estimate_tokens(last.saved_chars + last.cleared_chars - last.recalled_chars))
     cached = last.input if time.time() - last.at < (last.lifetime or DEFAULT_LIFETIME) else 0

@@ -64,7 +64,7 @@ def command(
 ) -> None:
     """Run the proxy, for clients that you point at it yourself."""
     from limpet.launch.addresses import refuse_own_upstream
-    from proxy.process import prepare_process
+    from proxy.base.process import prepare_process
     from proxy.server import serve
 
     settings = load_settings(

@@ -7,8 +7,8 @@ import typer
 from limpet.inspect.options import complete_conversation, sources_for
 from limpet.options import AsJson, Config, StateDir, Store
 from limpet.terminal import print_json
+from proxy.base.terminal import harmless
 from proxy.errors import LimpetError
-from proxy.terminal import harmless
 
 PANEL = "Inspect"
 
@@ -38,8 +38,8 @@ def command(
     """Show a conversation's savings and cache misses, or a result with what was omitted from it."""
     from limpet.inspect.details import print_conversation, print_result
     from limpet.inspect.screen import Screen
+    from proxy.costs.rates import rate_finder
     from proxy.insight.details import conversation_detail, find_result, result_detail
-    from proxy.insight.rates import rate_finder
     from proxy.insight.sources import no_such
 
     with sources_for(config, state_dir, store) as sources:

@@ -26,8 +26,8 @@ def command(
     """Show what Limpet saved in the last 30 days, net of recalls and the judge."""
     from limpet.inspect.figures import print_stats, status_line
     from limpet.inspect.screen import Screen
+    from proxy.costs.rates import no_rates, rate_finder
     from proxy.insight.overview import Overview, Selection
-    from proxy.insight.rates import no_rates, rate_finder
 
     if line and as_json:
         raise LimpetError("give --line or --json, not both.")

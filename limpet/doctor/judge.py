@@ -10,8 +10,8 @@ from limpet.doctor.finding import Finding, failed, failed_with, fine, warned
 from policies.context import Context
 from policies.conversation import Call, Result, Text
 from policies.planner import Circumstances, Planner, Rules
+from proxy.deciding.judging import judge_for
 from proxy.errors import LimpetError
-from proxy.judging import judge_for
 from proxy.settings import Settings
 
 

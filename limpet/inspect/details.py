@@ -2,8 +2,8 @@
 
 from limpet.inspect.figures import Report, print_totals, whole
 from limpet.inspect.screen import Screen, moment
+from proxy.base.terminal import one_line
 from proxy.insight.wording import compact, count
-from proxy.terminal import one_line
 
 _CALL_CHARS = 600
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from proxy.archive import Source, existing_archive
+from proxy.base.terminal import one_line
 from proxy.insight.sources import Sources, is_within, no_such, pick
 from proxy.insight.wording import count
-from proxy.terminal import one_line
 
 _LISTED = 10
 

@@ -7,8 +7,8 @@ import typer
 
 from limpet.inspect.options import complete_conversation, folder_name
 from limpet.terminal import print_json
+from proxy.base.terminal import harmless
 from proxy.errors import LimpetError
-from proxy.terminal import harmless
 
 if TYPE_CHECKING:
     from proxy.insight.sources import Sources

@@ -12,8 +12,8 @@ import sys
 import threading
 from contextlib import suppress
 
+from proxy.base.process import prepare_process
 from proxy.errors import LimpetError
-from proxy.process import prepare_process
 from proxy.server import serve
 from proxy.settings import Settings
 

@@ -19,8 +19,8 @@ from typing import Self
 import psutil
 
 from limpet.launch.addresses import is_listening, limpet_health, own_limpet_health
+from proxy.base.private import private_file, private_folder, write_private
 from proxy.errors import LimpetError
-from proxy.private import private_file, private_folder, write_private
 from proxy.settings import Settings
 
 PYTHON = (sys.executable, "-P")

@@ -22,12 +22,12 @@ from limpet.launch.client import Client, Wiring
 from limpet.launch.codex import Codex
 from limpet.launch.lease import PYTHON, Lease
 from limpet.notice import first_run_notice
+from proxy.base.terminal import one_line
 from proxy.errors import LimpetError
 from proxy.server import fingerprint
 from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.store.rows import RequestRow
-from proxy.terminal import one_line
 from proxy.transports.intercept import provider_origins
 
 CLIENTS: dict[str, type[Client]] = {"claude": ClaudeCode, "codex": Codex}

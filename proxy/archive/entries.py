@@ -11,8 +11,8 @@ from policies.keys import cores, digest
 from proxy.archive.records import Entry, Kind
 from proxy.dialects import Parsed
 from proxy.dialects.base import Json
-from proxy.history import Slot, after_last_assistant
-from proxy.reader import Request
+from proxy.reading.history import Slot, after_last_assistant
+from proxy.reading.reader import Request
 
 _SUMMARIES = (
     "This session is being continued from a previous conversation",

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from policies.keys import digest
 from proxy.archive.records import indexed_text
-from proxy.private import private_file
+from proxy.base.private import private_file
 from proxy.store.database import StoreError
 
 ERASURES_FILE = "erased.jsonl"

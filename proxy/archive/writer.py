@@ -10,10 +10,10 @@ from typing import Literal
 from proxy.archive.archive import Archive, archive_path
 from proxy.archive.entries import Turn
 from proxy.archive.records import Source
-from proxy.credentials import credentials_in
+from proxy.base.logs import log
 from proxy.errors import LimpetError
 from proxy.exchange import Exchange
-from proxy.logs import log
+from proxy.reading.credentials import credentials_in
 from proxy.settings import Settings
 from proxy.store.rows import JudgeRow
 

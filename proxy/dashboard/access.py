@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from policies.keys import digest
+from proxy.base.private import write_private
 from proxy.errors import LimpetError
-from proxy.private import write_private
 
 _TOKEN_FILE = "dashboard-token"
 _TICKET_PREFIX = "dashboard-ticket-"

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from proxy.costs.rates import DetachedRates
 from proxy.errors import LimpetError
 from proxy.insight import MAX_DAYS
 from proxy.insight.details import conversation_detail, find_result, result_detail
 from proxy.insight.overview import Overview, Selection
-from proxy.insight.rates import DetachedRates
 from proxy.insight.sources import Sources, no_such
 from proxy.settings import Settings
 from proxy.version import __version__

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from policies.conversation import Call, Event, Result, Text
-from proxy.jsonspans import JsonPath, loads
-from proxy.usage import Usage
+from proxy.base.jsonspans import JsonPath, loads
+from proxy.costs.usage import Usage
 
 Json = dict[str, Any]
 

@@ -1,7 +1,7 @@
 """OpenAI Chat Completions."""
 
+from proxy.costs.usage import Usage
 from proxy.dialects.base import Dialect, Json, Parsed, Reply, call_of, member, objects, string, text_parts, without
-from proxy.usage import Usage
 
 
 def _canonical(message: Json) -> Json:

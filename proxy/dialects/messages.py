@@ -5,6 +5,8 @@ from typing import Any
 
 from policies.conversation import Signed, Text
 from policies.keys import digest
+from proxy.base.jsonspans import loads
+from proxy.costs.usage import Usage
 from proxy.dialects.base import (
     LIFETIMES,
     Dialect,
@@ -19,8 +21,6 @@ from proxy.dialects.base import (
     text_parts,
     without,
 )
-from proxy.jsonspans import loads
-from proxy.usage import Usage
 
 _ATTRIBUTION = "x-anthropic-billing-header:"
 _BINDING_ERROR = "The block is bound to a different conversation"

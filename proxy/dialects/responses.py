@@ -5,9 +5,9 @@ from typing import Any
 
 from policies.conversation import Call, Signed
 from policies.keys import digest
+from proxy.base.jsonspans import JsonPath
+from proxy.costs.usage import Usage
 from proxy.dialects.base import Dialect, Json, Parsed, Reply, call_of, member, objects, string, text_parts, without
-from proxy.jsonspans import JsonPath
-from proxy.usage import Usage
 
 _TEXT_KINDS = ("input_text", "output_text", "text")
 _IGNORED = ("id", "status", "internal_chat_message_metadata_passthrough")

@@ -8,9 +8,9 @@ from typing import Any
 
 from policies.decision import OMISSIONS, RECALL, Decision, Edit
 from policies.epoch import cleared_key
+from proxy.costs.rates import RateFinder
 from proxy.insight.misses import CAUSE_NAMES
 from proxy.insight.overview import heading, steps_of
-from proxy.insight.rates import RateFinder
 from proxy.insight.results import action_of, pieces_of, pieces_without_archive, protections
 from proxy.insight.savings import Step, chars_per_token
 from proxy.insight.sources import Sources

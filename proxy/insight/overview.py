@@ -8,8 +8,8 @@ from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from proxy.archive import Archive
+from proxy.costs.rates import RateFinder
 from proxy.insight.misses import CAUSE_NAMES, Cause
-from proxy.insight.rates import RateFinder
 from proxy.insight.savings import Step, account
 from proxy.insight.sources import Sources, is_in_session, is_within
 from proxy.insight.totals import Totals

@@ -10,10 +10,10 @@ from statistics import median
 from typing import NamedTuple
 
 from policies.gate import CHARS_PER_TOKEN
+from proxy.costs.prices import PER_MILLION, Rates, cost_at
+from proxy.costs.rates import RateFinder
 from proxy.insight.misses import Miss, cached_tokens, find_miss
-from proxy.insight.rates import RateFinder
 from proxy.insight.totals import Totals
-from proxy.prices import PER_MILLION, Rates, cost_at
 from proxy.store.rows import JudgeRow, RequestRow
 
 _MIN_SAMPLE_CHARS = 2_000

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from logging import INFO
 from typing import Any, ClassVar
 
+from proxy.base.logs import log
 from proxy.errors import LimpetError
-from proxy.logs import log
 from proxy.store.codec import storable
 from proxy.store.schema import FORMAT, MIGRATIONS
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 
 Prefix = Literal["first", "stable", "client_edit", "limpet_changed", "moved", "unchecked"]
 """`moved` is a change that Limpet made on purpose and recorded: an epoch's boundary, or a return to the originals."""

@@ -11,10 +11,10 @@ from aiohttp.abc import AbstractStreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
+from proxy.base.logs import log
 from proxy.dialects import Endpoint
 from proxy.errors import Refusal
 from proxy.exchange import Exchange, Incoming
-from proxy.logs import log
 from proxy.pipeline import Pipeline
 from proxy.transports.codecs import MAX_BODY_BYTES, Decoder, TooLarge, Undecodable, compress_zstd
 from proxy.transports.replies import ReplyReader

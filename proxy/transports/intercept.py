@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from proxy.base.private import private_folder
 from proxy.errors import LimpetError
-from proxy.private import private_folder
 from proxy.settings import Settings
 
 _LOOPBACK = "127.0.0.1"

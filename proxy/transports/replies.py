@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from logging import WARNING
 
+from proxy.base.jsonspans import loads
+from proxy.base.logs import log
 from proxy.dialects import Dialect, Reply
-from proxy.jsonspans import loads
-from proxy.logs import log
 from proxy.transports.codecs import Decoder
 from proxy.transports.sse import MAX_EVENT_BYTES, EventSplitter
 

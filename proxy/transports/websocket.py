@@ -10,16 +10,16 @@ import aiohttp
 from aiohttp import WSCloseCode, WSMessage, WSMsgType, web
 from yarl import URL
 
-from proxy.caches import Lru
+from proxy.base.caches import Lru
+from proxy.base.jsonspans import loads
+from proxy.base.logs import log
 from proxy.dialects import RESPONSES, Endpoint
 from proxy.dialects.base import Json, member, string
-from proxy.epoch import FullResendNeeded
+from proxy.epochs.moves import FullResendNeeded
 from proxy.errors import Refusal
 from proxy.exchange import Exchange, Incoming
-from proxy.jsonspans import loads
-from proxy.logs import log
 from proxy.pipeline import Pipeline
-from proxy.reader import Held
+from proxy.reading.reader import Held
 from proxy.transports.codecs import MAX_BODY_BYTES
 from proxy.transports.http import too_large, wrap_up
 from proxy.transports.upstream import Upstream, end_to_end, unreachable

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import psutil
 
+from bench.agents.clients import Client, toolbox_for
 from bench.audit import audit
-from bench.clients import Client, toolbox_for
 from bench.demo.story import GAP
 from bench.simulator import Fault, Options, Simulator
 from tests.e2e.witness import violations

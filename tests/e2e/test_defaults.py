@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from bench.clients import ClaudeCode, Playbook, Search
+from bench.agents.clients import ClaudeCode, Playbook, Search
 from bench.demo.story import FIX_WEIGHT, STORY
 from bench.simulator import Reply
 from proxy.store import open_store

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from bench.clients import ClaudeCode, Codex, Playbook, Shell
+from bench.agents.clients import ClaudeCode, Codex, Playbook, Shell
 from bench.demo.project import RUN_TESTS
 from bench.demo.story import GAP
 from bench.simulator import Reply

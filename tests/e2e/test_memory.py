@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from bench.clients import ClaudeCode, Codex, ReadFile, toolbox_for
+from bench.agents.clients import ClaudeCode, Codex, ReadFile, toolbox_for
 from bench.simulator import Call, Reply
 from proxy.archive import existing_archive
 from proxy.settings import Settings

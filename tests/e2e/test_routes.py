@@ -2,8 +2,8 @@
 
 import pytest
 
-from bench.clients import ClaudeCode, Codex, Opencode, ReadFile
-from bench.clients.codex import CHATGPT_ACCOUNT
+from bench.agents.clients import ClaudeCode, Codex, Opencode, ReadFile
+from bench.agents.clients.codex import CHATGPT_ACCOUNT
 from bench.demo.project import CUSTOMS
 from bench.demo.story import GAP
 from bench.simulator import Fault

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from bench.clients import ClaudeCode, Codex, ReadFile, Shell, asks_for_summary
+from bench.agents.clients import ClaudeCode, Codex, ReadFile, Shell, asks_for_summary
 from bench.demo.project import CUSTOMS, QUOTE, RUN_TESTS
 from bench.demo.story import FIX_WEIGHT, GAP, RAISE_TAX
 from bench.simulator import Simulator

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from bench.clients import Playbook, ReadFile, Search, Shell, Subagent, Write
+from bench.agents.clients import Playbook, ReadFile, Search, Shell, Subagent, Write
 from bench.demo.project import QUOTE, RUN_TESTS, TESTS, write_project
 from bench.demo.story import FIX_WEIGHT, GAP, RAISE_TAX, STORY
 from bench.simulator import Reply

@@ -10,7 +10,7 @@ import brotli
 import pytest
 import zstandard
 
-from proxy.jsonspans import MAX_DEPTH
+from proxy.base.jsonspans import MAX_DEPTH
 from proxy.transports.codecs import MAX_BODY_BYTES
 from tests.support.dialogue import PATHS, RECALL, Dialogue, lines_of, post, source
 

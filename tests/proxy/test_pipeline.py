@@ -8,9 +8,9 @@ import threading
 import pytest
 
 from policies.planner import Planner, Rules
-from proxy.insight.rates import DetachedRates
+from proxy.costs.prices import Rates
+from proxy.costs.rates import DetachedRates
 from proxy.pipeline import Pipeline
-from proxy.prices import Rates
 from proxy.store import STORE_FILE, StoreError, open_store
 from tests.support.dialogue import RECALL, Dialogue, lines_of, post, source
 

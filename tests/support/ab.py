@@ -8,12 +8,12 @@ import pytest
 from bench.ab.plan import Thresholds, make_plan
 from bench.ab.result import Activity, AuditSummary, RequestSample, TrialResult
 from bench.ab.trial import run_trial
+from bench.agents.workloads import WORKLOADS
+from bench.agents.workloads.model import ScriptedModel
 from bench.runs import freeze, manifest, start_run
-from bench.workloads import WORKLOADS
-from bench.workloads.model import ScriptedModel
-from proxy.prices import Cost
+from proxy.costs.prices import Cost
+from proxy.costs.usage import Usage
 from proxy.settings import Settings
-from proxy.usage import Usage
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from bench.clients import ClientMissing, find_client
+from bench.agents.clients import ClientMissing, find_client
 
 
 def require_client(name):

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from bench.clients import ReadFile, find_client, toolbox_for
+from bench.agents.clients import ReadFile, find_client, toolbox_for
 from bench.simulator import Reply
 from limpet.launch.addresses import limpet_health
 
@@ -107,7 +107,7 @@ def launchers(tmp_path):
 
 
 def under_launcher(kind, *flags):
-    """A class from `bench.clients` whose runs go through its launcher. Its base URL becomes the upstream."""
+    """A class from `bench.agents.clients` whose runs go through its launcher. Its base URL becomes the upstream."""
 
     class Launched(kind):
         binary = sys.executable

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 
 from bench.transcripts import RecordedRequest, Recording, read_recordings
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 
 START = 1_800_000_000
 

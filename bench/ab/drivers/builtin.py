@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bench.ab.drivers.base import RESENT_IN_FULL, Agent, AgentFailed
 from bench.ab.drivers.tools import Tools, catalogue
-from bench.sdk_clients import sdk_client
+from bench.runs.sdk_clients import sdk_client
 from proxy.dialects.base import Json
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.ab.drivers.base import Agent, AgentFailed
-from bench.clients import ClaudeCode, Client, Codex
+from bench.agents.clients import ClaudeCode, Client, Codex
 
 _TURN_SECONDS = 1_800
 

@@ -9,8 +9,8 @@ import typer
 from limpet import bench_options as shared
 from limpet.options import AsJson, Config
 from limpet.terminal import print_json
+from proxy.base.terminal import one_line
 from proxy.errors import LimpetError
-from proxy.terminal import one_line
 
 if TYPE_CHECKING:
     from bench.ab.plan import Plan

@@ -7,8 +7,8 @@ import typer
 
 from limpet.options import AsJson
 from limpet.terminal import print_json
+from proxy.base.terminal import one_line
 from proxy.errors import CheckFailed
-from proxy.terminal import one_line
 
 
 def command(

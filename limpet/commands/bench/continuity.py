@@ -36,7 +36,7 @@ def command(
 ) -> None:
     """Carry one project over 13 updates and 12 emptied windows, with only history and notes."""
     options = options_from(locals())
-    from bench.continuity.run import evaluate, plan_capacity
+    from bench.evaluation.continuity.run import evaluate, plan_capacity
 
     if profile == "capacity" or validate:
         plan_capacity(options, window, 2 if profile == "both" else 1)

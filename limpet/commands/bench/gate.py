@@ -10,7 +10,7 @@ from limpet.terminal import print_json
 from proxy.errors import CheckFailed
 
 if TYPE_CHECKING:
-    from bench.gate import Verdict
+    from bench.ab.gate import Verdict
     from bench.report import Table
 
 _CELL = (
@@ -28,7 +28,7 @@ def command(
     """Decide from live runs whether a setting has earned a recommendation."""
     from rich.console import Console
 
-    from bench.gate import Submission, candidate_label, judge_cell, parse_cell, planned_cells
+    from bench.ab.gate import Submission, candidate_label, judge_cell, parse_cell, planned_cells
     from bench.report.formats import terminal
     from bench.runs import open_run
 

@@ -33,6 +33,6 @@ def command(
 ) -> None:
     """Run the ContinuityBench v0.1 scenarios on Limpet's own fixture."""
     options = options_from(locals())
-    from bench.handoff.run import evaluate
+    from bench.evaluation.handoff.run import evaluate
 
     evaluate(adapter or (), scenario or (), runs, options, progress)

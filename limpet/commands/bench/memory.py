@@ -28,7 +28,7 @@ def command(
     """Time history search and start-up as the archive grows, cold and warm."""
     from rich.console import Console
 
-    from bench.memory.measure import CAN_EVICT, TARGET_P95_MS, measure
+    from bench.load.memory.measure import CAN_EVICT, TARGET_P95_MS, measure
     from bench.report.document import Table
     from bench.report.figures import number
     from bench.report.formats import terminal

@@ -23,8 +23,8 @@ def command(
     from rich.console import Console
     from rich.progress import Progress
 
-    from bench.soak.report import Plan
-    from bench.soak.run import soak
+    from bench.load.soak.report import Plan
+    from bench.load.soak.run import soak
 
     plan, console = Plan(requests, conversations, kills, seed, max_minutes * 60), Console(stderr=True)
     with Progress(console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal) as progress:

@@ -26,9 +26,9 @@ def command(
     from rich.console import Console
     from rich.table import Column, Table
 
-    from bench.speed.measure import measure_speed
-    from bench.speed.report import HEADINGS
-    from bench.speed.workload import synthetic_recordings
+    from bench.load.speed.measure import measure_speed
+    from bench.load.speed.report import HEADINGS
+    from bench.load.speed.workload import synthetic_recordings
     from bench.transcripts import find_files, read_recordings
 
     if markdown and as_json:

@@ -12,7 +12,7 @@ from limpet.terminal import print_json
 from proxy.errors import CheckFailed, LimpetError
 
 if TYPE_CHECKING:
-    from bench.training.run import Validation
+    from bench.replay.training.run import Validation
     from bench.transcripts import Note
 
 
@@ -30,7 +30,7 @@ def command(
     from bench.transcripts import find_files
 
     try:
-        from bench.training import run
+        from bench.replay.training import run
     except (ImportError, OSError) as error:  # LightGBM raises OSError where OpenMP is missing.
         raise LimpetError(f"training needs Limpet installed with its `train` extra ({error}).") from error
 

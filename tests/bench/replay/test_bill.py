@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from bench.replay.bill import RECALL_OUTPUT_TOKENS, Bill
 from bench.replay.needs import find_needs
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 from tests.support.transcripts import recording_of
 
 TEXT = "x" * 2_600  # 1,000 tokens.

@@ -2,8 +2,8 @@ import pytest
 
 from bench.runs import Budget, BudgetStop
 from bench.runs.live import evidence_of, live_endpoint
+from proxy.costs.usage import Usage
 from proxy.errors import LimpetError
-from proxy.usage import Usage
 
 PRICES = {"priced": {"input": 1_000, "output": 10_000, "cache_write_1h": 2_000}}
 USED = Usage(100, 0, 0, 0, 10)

@@ -1,6 +1,6 @@
 import pytest
 
-from proxy.usage import Usage
+from proxy.costs.usage import Usage
 from tests.support.transcripts import CodexLog, read_all
 
 

@@ -5,8 +5,8 @@ import random
 import pytest
 import zstandard
 
+from proxy.costs.usage import Usage
 from proxy.errors import LimpetError
-from proxy.usage import Usage
 from tests.support.transcripts import ClaudeLog, CodexLog, read_all
 
 

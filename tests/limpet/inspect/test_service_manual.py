@@ -4,7 +4,7 @@ import configparser
 import plistlib
 import re
 
-from proxy.metrics import Metrics
+from proxy.observers.metrics import Metrics
 from proxy.settings import Settings
 from tests.support.proxy import ROOT
 

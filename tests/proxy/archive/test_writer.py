@@ -9,7 +9,7 @@ from proxy.archive import Archive, archive_path, existing_archive
 from proxy.archive.entries import Turn, classify
 from proxy.archive.writer import ArchiveWriter
 from proxy.pipeline import Pipeline
-from proxy.reader import Request
+from proxy.reading.reader import Request
 from tests.support.dialogue import RECALL, Dialogue, source
 from tests.support.recorded import dialogue_in
 

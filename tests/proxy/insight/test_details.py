@@ -4,8 +4,8 @@ import tomllib
 import pytest
 
 from proxy.archive import archive_path
+from proxy.costs.rates import no_rates
 from proxy.insight.details import conversation_detail, find_result, result_detail
-from proxy.insight.rates import no_rates
 from proxy.insight.sources import Sources
 from tests.support.dialogue import RECALL, source
 from tests.support.recorded import dialogue_in, timed_proxy

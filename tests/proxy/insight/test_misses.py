@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 
 from bench.simulator import Fault
+from proxy.costs.rates import no_rates
 from proxy.insight.misses import find_miss
-from proxy.insight.rates import no_rates
 from proxy.insight.savings import account
 from proxy.store.rows import RequestRow
 from tests.support.recorded import dialogue_in, timed_proxy

@@ -3,12 +3,12 @@
 import pytest
 
 from bench.simulator import Simulator
+from proxy.costs.prices import cost
+from proxy.costs.rates import DetachedRates, rate_finder
 from proxy.insight.overview import Overview, Selection
-from proxy.insight.rates import DetachedRates, rate_finder
 from proxy.insight.savings import account
 from proxy.insight.sources import Sources
 from proxy.insight.totals import Totals
-from proxy.prices import cost
 from proxy.store.rows import JudgeRow, RequestRow
 from tests.support.dialogue import RECALL, ScriptedJudge, source
 from tests.support.recorded import dialogue_in, timed_proxy

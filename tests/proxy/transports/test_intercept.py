@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager
 import aiohttp
 import pytest
 
-from bench.clients import ClaudeCode, Codex
+from bench.agents.clients import ClaudeCode, Codex
 from bench.simulator import Fault, Reply, Simulator
 from proxy.errors import LimpetError
 from proxy.server import serve

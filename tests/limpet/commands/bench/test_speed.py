@@ -1,4 +1,4 @@
-from bench.speed.report import SpeedReport
+from bench.load.speed.report import SpeedReport
 from tests.support.commands import limpet
 from tests.support.transcripts import ClaudeLog
 

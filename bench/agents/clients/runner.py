@@ -1,0 +1,129 @@
+"""Runs a client headless, with an empty environment, its own home and an invented key."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, ClassVar
+
+from bench.agents.clients.binaries import find_client
+from bench.agents.clients.fence import fence
+from bench.simulator.model import Json
+
+
+@dataclass(frozen=True, slots=True)
+class ClientRun:
+    exit_status: int | None  # None if it was stopped for taking too long.
+    session_id: str | None
+    answer: str | None
+    seconds: float
+    stderr: str
+    refused_hosts: list[str]  # Where it tried to go beyond loopback.
+    events: list[Json] = field(repr=False)
+
+
+@dataclass(kw_only=True)
+class Client(ABC):
+    """`base_url` is an origin with no /v1. Sessions live in `home`, which is created if need be."""
+
+    name: ClassVar[str]
+
+    base_url: str
+    workspace: Path
+    home: Path
+    model: str | None = None
+    api_key: str = "invented-key"
+    args: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    clients_dir: Path | None = None
+    timeout: float = 180
+
+    @property
+    def binary(self) -> Path:
+        return find_client(self.name, self.clients_dir)
+
+    def run(self, task: str) -> ClientRun:
+        return self._execute(self.arguments(task))
+
+    def resume(self, session_id: str, task: str) -> ClientRun:
+        return self._execute(self.arguments(task, session_id))
+
+    def fork(self, session_id: str, task: str) -> ClientRun:
+        return self._execute(self.arguments(task, session_id, fork=True))
+
+    def version(self) -> str:
+        with fence([]) as proxies:
+            env = {**proxies, **self.environment()}
+            done = subprocess.run([self.binary, "--version"], env=env, capture_output=True, text=True, check=True)
+        return done.stdout.strip()
+
+    def environment(self) -> dict[str, str]:
+        """The child's whole environment. Prepares its home."""
+        home = self.home.absolute()
+        (home / "tmp").mkdir(parents=True, exist_ok=True)
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+        base = {"HOME": str(home), "TMPDIR": str(home / "tmp"), "PATH": path, "LANG": "C.UTF-8"}
+        return {**base, **self._set_up(base), **self.env}
+
+    @abstractmethod
+    def arguments(self, task: str, session_id: str | None = None, *, fork: bool = False) -> list[str]:
+        """The command line after the program's name."""
+
+    @abstractmethod
+    def _set_up(self, base: Mapping[str, str]) -> dict[str, str]:
+        """Writes what the client needs in its home, and returns its own variables."""
+
+    @abstractmethod
+    def _outcome(self, events: list[Json]) -> tuple[str | None, str | None]:
+        """The session id and the last answer."""
+
+    def _execute(self, arguments: list[str]) -> ClientRun:
+        refused: list[str] = []
+        started = time.monotonic()
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr, fence(refused) as proxies:
+            process = subprocess.Popen(
+                [self.binary, *arguments],
+                env={**proxies, **self.environment()},
+                cwd=self.workspace,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+            status = _wait(process, self.timeout)
+            events, errors = _json_lines(_text(stdout)), _text(stderr)
+        return ClientRun(status, *self._outcome(events), time.monotonic() - started, errors, refused, events)
+
+
+def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:
+    """Leaves nothing running in the client's process group, even on an interrupt."""
+    try:
+        return process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return None
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _text(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read().decode(errors="replace")
+
+
+def _json_lines(text: str) -> list[Json]:
+    events = []
+    for line in text.split("\n"):
+        if line.startswith("{"):
+            with suppress(ValueError):
+                events.append(json.loads(line))
+    return events

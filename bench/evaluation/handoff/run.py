@@ -1,0 +1,125 @@
+"""Runs each system through the scenarios with no model, and then lets a model answer from its handoff."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel
+
+from bench.evaluation.course import Options, print_plan, running
+from bench.evaluation.handoff import fixture
+from bench.evaluation.handoff.adapter import Adapter, Unsupported
+from bench.evaluation.handoff.reader import QUESTIONS, reader
+from bench.evaluation.handoff.scenarios import SCENARIOS, Setting, has
+from bench.evaluation.handoff.systems import FullReplay, Limpet, load_adapter
+from bench.evaluation.model import Model, json_object, user_message
+from bench.runs.directory import RESULT, read_record
+from bench.runs.tokens import token_counter
+from proxy.base.private import private_folder
+from proxy.errors import LimpetError
+
+SYSTEM = (
+    "You are taking over a project. Answer the questions from the text before them, giving only what is true now. "
+    "Reply with one JSON object, from each question's number to a short answer in the text's own words."
+)
+Status = Literal["PASS", "FAIL", "UNSUPPORTED", "NOT_RUN"]
+
+
+class Outcome(BaseModel):
+    status: Status
+    checks: list[tuple[str, bool]] = []
+    error: str | None = None
+
+
+class ModelRun(BaseModel):
+    reply: str
+    correct: int
+    stale: int
+    input_tokens: int | None
+    seconds: float
+
+
+class Trial(BaseModel):
+    """A system's scenarios, or one model run on its handoff."""
+
+    system: str
+    scenarios: dict[str, Outcome] = {}
+    handoff: str | None = None
+    handoff_tokens: int | None = None
+    model_run: ModelRun | None = None
+
+
+def evaluate(
+    adapters: Sequence[str], only: Sequence[str], runs: int, options: Options, progress: Callable[[str], None]
+) -> None:
+    chosen = sorted({name.upper() for name in only} or SCENARIOS)
+    if unknown := [name for name in chosen if name not in SCENARIOS]:
+        raise LimpetError(f"there is no scenario {unknown[0]}. They run from CB-01 to CB-08.")
+    systems: list[type[Adapter]] = [Limpet, *map(load_adapter, adapters), FullReplay]
+    versions = {system.name: system.version for system in systems}
+    if len(versions) < len(systems):
+        raise LimpetError("two adapters have the same name.")
+    if options.validate:
+        print_plan(options, {len(fixture.transcript().as_text()): runs * len(systems)})
+        return
+    counter = token_counter()
+    settings = {
+        "systems": list(versions),
+        "scenarios": chosen,
+        "runs": runs,
+        "fixture": fixture.hashes(),
+        "counter": counter.name,
+        "replay_tokens": counter.count(fixture.transcript().as_text()),
+    }
+    with running("handoff", options, reader, settings, versions) as course, course.model() as model:
+        for number, system in enumerate(systems):
+            progress(system.name)
+            course.trial(name := f"{number}-scenarios", partial(run_scenarios, system, chosen))
+            handoff = read_record(course.run.trial_folder(name) / RESULT, Trial).handoff
+            for attempt in range(runs if handoff is not None else 0):
+                course.trial(f"{number}-model-{attempt:03}", partial(_ask, model, system.name, handoff or ""))
+
+
+@contextmanager
+def _recorded(system: type[Adapter], folder: Path) -> Iterator[Setting]:
+    with closing(system(private_folder(folder))) as adapter:
+        adapter.record(fixture.transcript())
+        yield Setting(adapter, fixture.transcript(), fixture.answers())
+
+
+def run_scenarios(system: type[Adapter], chosen: Sequence[str], folder: Path) -> Trial:
+    trial = Trial(system=system.name, scenarios=dict.fromkeys(SCENARIOS, Outcome(status="NOT_RUN")))
+    for name in chosen:
+        try:
+            with _recorded(system, folder / name) as setting:
+                if trial.handoff is None and name != "CB-01":
+                    trial.handoff = setting.elsewhere().text
+                    trial.handoff_tokens = token_counter().count(trial.handoff)
+                checks = list(SCENARIOS[name].run(setting))
+            outcome = Outcome(status="PASS" if all(passed for _, passed in checks) else "FAIL", checks=checks)
+        except Unsupported:
+            outcome = Outcome(status="UNSUPPORTED")
+        except Exception as error:  # Another system's fault is its result, and must not end the run.
+            outcome = Outcome(status="FAIL", checks=[("it ran", False)], error=f"{type(error).__name__}: {error}")
+        trial.scenarios[name] = outcome
+    return trial
+
+
+def _ask(model: Model, system: str, handoff: str, folder: Path) -> Trial:
+    facts = dict(enumerate(fixture.answers().facts, 1))
+    questions = "\n".join(f"{number}. {fact.question}" for number, fact in facts.items())
+    began = time.perf_counter()
+    answer = model.ask(SYSTEM, [user_message(handoff + QUESTIONS + questions)])
+    seconds, given = time.perf_counter() - began, json_object(answer.text)
+    replies = [(fact, str(given.get(str(number), ""))) for number, fact in facts.items()]
+    stale = [bool(fact.stale and has(reply, fact.stale)) for fact, reply in replies]
+    correct = sum(
+        has(reply, fact.answer) and not is_stale for (fact, reply), is_stale in zip(replies, stale, strict=True)
+    )
+    result = ModelRun(
+        reply=answer.text, correct=correct, stale=sum(stale), input_tokens=answer.usage.input, seconds=seconds
+    )
+    return Trial(system=system, model_run=result)

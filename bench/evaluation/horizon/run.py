@@ -1,0 +1,118 @@
+"""Runs haystacks x lengths x trials x arms."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from bench.evaluation.course import Options, print_plan, running
+from bench.evaluation.horizon.arms import CONTROL, WINDOW_TOKENS, Arm, prepared
+from bench.evaluation.horizon.haystack import Haystack, load
+from bench.evaluation.horizon.needles import CHARS, is_correct, plant
+from bench.evaluation.horizon.reader import UNKNOWN, reader
+from bench.evaluation.horizon.wording import Style
+from bench.evaluation.model import Model, user_message
+from bench.runs.tokens import CHARS_PER_TOKEN, estimator
+from proxy.errors import LimpetError
+
+SYSTEM = (
+    "The user's last line is a question about the text above it. Answer with the one code that it asks for, "
+    f"or with {UNKNOWN} if the text does not give it."
+)
+TARGET_TOKENS = 8_000
+
+
+class Asked(BaseModel):
+    question: str
+    style: Style
+    depth: float
+    reply: str
+    is_correct: bool
+    input_tokens: int | None
+    context_ms: float
+    answer_ms: float
+
+
+class Trial(BaseModel):
+    haystack: str
+    length: int
+    arm: Arm
+    seed: str
+    prepare_seconds: float
+    asked: list[Asked]
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    haystacks: Sequence[str]
+    lengths: Sequence[int]
+    arms: Sequence[Arm]
+    trials: int
+    questions: int
+
+    def cells(self) -> list[tuple[int, int, Arm]]:
+        """(length, trial, arm) in each haystack, the control first."""
+        return [(min(self.lengths), 0, CONTROL), *product(self.lengths, range(self.trials), self.arms)]
+
+
+def evaluate(plan: Plan, options: Options, progress: Callable[[str], None]) -> None:
+    haystacks = [load(source, round(max(plan.lengths) * CHARS)) for source in plan.haystacks]
+    if len({haystack.name for haystack in haystacks}) < len(haystacks):
+        raise LimpetError("two haystacks have the same name. Rename one, or run them apart.")
+    for haystack in haystacks:  # So that a bad combination is found before anything is spent.
+        plant(haystack, min(plan.lengths), plan.questions, "")
+    if options.validate:
+        sizes = [
+            min(length, WINDOW_TOKENS) if arm in ("full", "sticky") else TARGET_TOKENS
+            for length, _, arm in plan.cells()
+        ]
+        billed = [round(size * CHARS / min(CHARS_PER_TOKEN.values())) for size in sizes]
+        print_plan(options, Counter(billed * plan.questions * len(haystacks)))
+        return
+    settings = {
+        "haystacks": {haystack.name: haystack.sha256 for haystack in haystacks},
+        "lengths": plan.lengths,
+        "arms": plan.arms,
+        "trials": plan.trials,
+        "questions": plan.questions,
+        "window_tokens": WINDOW_TOKENS,
+        "length_counter": estimator(CHARS).name,
+    }
+    with running("horizon", options, reader, settings) as course, course.model() as model:
+        for (number, haystack), (length, trial, arm) in product(enumerate(haystacks), plan.cells()):
+            progress(f"{haystack.name}, {length:,} tokens, {arm}")
+            attempt = partial(_trial, model, haystack, length, arm, plan.questions, f"{options.seed} {length} {trial}")
+            course.trial(f"{number}-{length:08}-{trial}-{arm}", attempt)
+
+
+def _trial(model: Model, haystack: Haystack, length: int, arm: Arm, questions: int, seed: str, folder: Path) -> Trial:
+    stack, asked = plant(haystack, length, questions, seed, withhold=arm == CONTROL), []
+    began = time.perf_counter()
+    with tempfile.TemporaryDirectory(dir=folder) as state, prepared(arm, stack.parts, Path(state)) as context_for:
+        prepare_seconds = time.perf_counter() - began
+        for needle in stack.needles:
+            began = time.perf_counter()
+            context = context_for(needle.question)
+            sent = time.perf_counter()
+            answer = model.ask(SYSTEM, [user_message(f"{context}\n\n{needle.question}")])
+            asked.append(
+                Asked(
+                    question=needle.question,
+                    style=needle.style,
+                    depth=needle.depth,
+                    reply=answer.text,
+                    is_correct=is_correct(needle, answer.text),
+                    input_tokens=answer.usage.input,
+                    context_ms=1_000 * (sent - began),
+                    answer_ms=1_000 * (time.perf_counter() - sent),
+                )
+            )
+    return Trial(
+        haystack=haystack.name, length=length, arm=arm, seed=seed, prepare_seconds=prepare_seconds, asked=asked
+    )

@@ -1,0 +1,73 @@
+"""Turns a recording into training rows: each line that shows something new, and how much of that was needed."""
+
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+from bench.replay.needs import Needs, atoms
+from bench.replay.training.walk import walk
+from bench.transcripts import Recording
+from judge.local.features import Line, Reading, pieces
+from judge.local.situation import Focus, result_features
+from judge.protocol import Batch
+from policies.planner import Survey
+from policies.vocabulary import Vocabulary
+
+_MAX_NEWS_WEIGHT = 8
+_MAX_PIECES = 4
+
+Row = tuple[Line, tuple[float, ...]]
+
+
+@dataclass(slots=True)
+class Examples:
+    project: str
+    values: "array[float]" = field(default_factory=lambda: array("f"))
+    """The rows, one after another."""
+    labels: "array[float]" = field(default_factory=lambda: array("f"))
+    """The share of each line's new names and lines that the agent went on to use."""
+    weights: "array[float]" = field(default_factory=lambda: array("f"))
+
+    def add(self, survey: Survey, rows: list[Row], unseen: set[str]) -> None:
+        """`unseen` holds the needs that this result is the first to show."""
+        for line, values in rows:
+            self.values.extend(values)
+            used = unseen & atoms(survey.view.texts[line.number]) if unseen else set()
+            unseen -= used
+            self.labels.append(min(1.0, len(used) / line.news))
+            # The lines of one result are needed together, so a long result is less evidence than its length.
+            self.weights.append(min(line.news, _MAX_NEWS_WEIGHT) / (len(rows) + 10) ** 0.5)
+
+
+def project_of(recording: Recording) -> str:
+    return recording.project or recording.session or recording.id
+
+
+def _rows(known: Vocabulary, focus: Focus, survey: Survey) -> Iterator[Row]:
+    """Each line whose use hindsight could see, with its features."""
+    shared = result_features(focus, survey)
+    for spans in islice(pieces(survey.view, survey.spans), _MAX_PIECES):
+        reading = Reading(known, focus, survey.view, spans)
+        for group, features in zip(reading.groups, reading.span_features(), strict=True):
+            for line in (line for line in group if line.news >= 1):
+                yield line, (*shared, *features, *reading.line_features(line))
+
+
+def examples_of(recording: Recording, needs: Needs) -> Examples:
+    """Results before the gate, and those that the judge's guards would keep, teach too."""
+    examples = Examples(project_of(recording))
+    described: dict[str, list[Row]] = {}
+
+    def describe(batch: Batch) -> dict[tuple[int, int], float]:
+        focus = Focus.of(batch)
+        for survey in batch.surveys:
+            described[survey.draft.key] = list(_rows(batch.context.known, focus, survey))
+        return {}
+
+    for planned in walk(recording, describe, None, gate_tokens=0):
+        unseen = {need for need in needs.results[planned.place].needs if needs.holders[need][0] == planned.place}
+        rows = described.pop(planned.decision.key, [])
+        if planned.request >= recording.inherited:
+            examples.add(planned.survey, rows, unseen)
+    return examples

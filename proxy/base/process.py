@@ -1,0 +1,43 @@
+"""Settings of the interpreter and its heap, for a process that does nothing but serve."""
+
+import ctypes
+import gc
+import platform
+import sys
+import time
+
+from proxy.base.logs import configure
+from proxy.exchange import Exchange
+from proxy.settings import Settings
+from proxy.store.rows import JudgeRow
+
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_M_ARENA_MAX = -8
+_SECONDS_BETWEEN_TRIMS = 0.5
+
+
+def prepare_process(settings: Settings) -> None:
+    configure(settings)
+    sys.setswitchinterval(0.001)  # A thread that plans a large result holds up other streams for this long at a time.
+    if _GLIBC:  # Each thread would get a heap of its own, with room for the largest request that it has met.
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
+    gc.set_threshold(5_000)  # Planning makes many short-lived objects, and almost no cycles.
+    gc.freeze()  # The collector need never walk the imported modules again.
+
+
+class HeapTrimmer:
+    """An `Observer` that hands freed memory back to the system. Bodies leave large holes, which glibc would keep."""
+
+    def __init__(self) -> None:
+        self._due = 0.0
+
+    def forwarding(self, exchange: Exchange) -> None:
+        """Nothing has been freed yet."""
+
+    def judged(self, row: JudgeRow) -> None:
+        """Rounds free little."""
+
+    def finished(self, exchange: Exchange) -> None:
+        if _GLIBC and time.monotonic() >= self._due:
+            self._due = time.monotonic() + _SECONDS_BETWEEN_TRIMS
+            _GLIBC.malloc_trim(0)

@@ -1,0 +1,1 @@
+"""Usage, prices, cache lifetimes and the bill."""

@@ -1,0 +1,142 @@
+"""What a request cost at list prices, in US dollars. An unknown price or count gives None, never zero."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from proxy.costs.usage import Usage
+
+PriceOverrides = Mapping[str, Mapping[Any, float | None]]
+"""{model: {input, output, cache_read, cache_write, cache_write_1h}}, in dollars per million tokens."""
+
+RATE_NAMES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
+PER_MILLION = 1e-6
+
+# Models that genai-prices lacks.
+OWN_PRICES: PriceOverrides = {
+    model: dict(zip(RATE_NAMES, prices, strict=True))
+    for model, prices in {
+        "claude-opus-5-6": (4, 20, 0.20, 5, 8),
+        "claude-sonnet-5-6": (2, 10, 0.10, 2.50, 4),
+        "claude-mythos-5-1": (10, 50, 0.25, 12.50, 20),
+        "claude-mythos-5": (10, 50, 1, 12.50, 20),
+    }.items()
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Rates:
+    """Dollars per million tokens. `cache_write` is for the default lifetime: 5 minutes, or 30 at OpenAI."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+    cache_write_1h: float
+
+
+@dataclass(frozen=True, slots=True)
+class Cost:
+    """Dollars, by what they paid for. `input` is input that was neither read from the cache nor written to it."""
+
+    input: float
+    cache_read: float
+    cache_write: float
+    output: float
+
+    @property
+    def total(self) -> float:
+        return self.input + self.cache_read + self.cache_write + self.output
+
+
+def cost(model: str | None, usage: Usage | None, overrides: PriceOverrides | None = None) -> float | None:
+    """The price of `usage`, or None if the model's price or a count that affects it is unknown."""
+    parts = cost_parts(model, usage, overrides)
+    return None if parts is None else parts.total
+
+
+def cost_parts(model: str | None, usage: Usage | None, overrides: PriceOverrides | None = None) -> Cost | None:
+    """Like `cost`, itemised. Writes whose lifetime was not reported are priced at the default lifetime."""
+    if usage is None or usage.input is None:
+        return None
+    rate = rates(model, overrides, input_tokens=usage.input)
+    return cost_at(rate, usage) if rate else None
+
+
+def cost_at(rate: Rates, usage: Usage) -> Cost | None:
+    """Like `cost_parts`, for a caller that has looked the rates up."""
+    if usage.input is None or _lacks_a_priced_count(usage, rate):
+        return None
+    read, write = usage.cache_read or 0, usage.cache_write or 0
+    long_write = min(usage.cache_write_1h or 0, write)
+    if read + write > usage.input:
+        return None
+    return Cost(
+        input=(usage.input - read - write) * rate.input * PER_MILLION,
+        cache_read=read * rate.cache_read * PER_MILLION,
+        cache_write=((write - long_write) * rate.cache_write + long_write * rate.cache_write_1h) * PER_MILLION,
+        output=(usage.output or 0) * rate.output * PER_MILLION,
+    )
+
+
+def rates(model: str | None, overrides: PriceOverrides | None = None, *, input_tokens: int = 0) -> Rates | None:
+    """The rates for a prompt of `input_tokens`, since some models charge more for long ones.
+
+    An override may name only some rates; the rest stay as listed. A model with no cache rates pays the input rate.
+    """
+    if not model:
+        return None
+    known = {name: _at_size(price, input_tokens) for name, price in _listed(model).items()}
+    custom = next((overrides[name] for name in _spellings(model) if name in overrides), {}) if overrides else {}
+    known.update({name: float(price) for name, price in custom.items() if price is not None})
+    if "input" not in known or "output" not in known:
+        return None
+    write = known.get("cache_write", known["input"])
+    read = known.get("cache_read", known["input"])
+    return Rates(known["input"], known["output"], read, write, known.get("cache_write_1h", write))
+
+
+def _lacks_a_priced_count(usage: Usage, rate: Rates) -> bool:
+    return (
+        (usage.output is None and rate.output != 0)
+        or (usage.cache_read is None and rate.cache_read != rate.input)
+        or (usage.cache_write is None and rate.cache_write != rate.input)
+    )
+
+
+def _spellings(model: str) -> Iterator[str]:
+    """The name as given, then without what clients and gateways add: `[1m]`, a vendor prefix, a date."""
+    yield model
+    name = re.sub(r"\[\w+\]$", "", model.strip().lower())
+    yield name
+    name = re.sub(r"^(\w+\.)?anthropic\.|-v\d+(:\d+)?$", "", name.rpartition("/")[2])
+    if name.startswith("claude-"):
+        name = name.replace(".", "-")
+    yield name
+    yield re.sub(r"[-@]\d{8}$", "", name)
+
+
+@lru_cache(maxsize=256)
+def _listed(model: str) -> Mapping[str, Any]:
+    """Rate name -> a number, or genai-prices' tiers."""
+    for name in _spellings(model):
+        if name in OWN_PRICES:
+            return OWN_PRICES[name]
+    import genai_prices  # Takes about a second, and reads only its bundled table.
+
+    for name in _spellings(model):
+        try:
+            listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=0), name).model_price
+        except LookupError:
+            continue
+        prices = {rate: price for rate in RATE_NAMES if (price := getattr(listed, f"{rate}_mtok")) is not None}
+        return {"output": 0, **prices} if prices else {}  # Some judges charge for input alone.
+    return {}
+
+
+def _at_size(price: Any, input_tokens: int) -> float:
+    if not hasattr(price, "tiers"):
+        return float(price)
+    return float(next((tier.price for tier in reversed(price.tiers) if input_tokens > tier.start), price.base))

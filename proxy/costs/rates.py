@@ -1,0 +1,76 @@
+"""Prices for many requests at once."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import astuple
+from functools import lru_cache
+from logging import WARNING
+
+from proxy.base.logs import log
+from proxy.costs.prices import OWN_PRICES, PriceOverrides, Rates, rates
+
+RateFinder = Callable[[str | None, int], Rates | None]
+"""The rates for a model and a prompt's size."""
+
+_STEP_TOKENS = 1_000
+"""Long-prompt tiers start at multiples of this."""
+_LONGEST_PROMPT = 2_000_000
+_CHILD_SECONDS = 60
+
+_Tiers = list[tuple[int, list[float]]]
+"""Each prompt size above which other rates apply, and those rates."""
+
+
+def no_rates(model: str | None, tokens: int) -> None:
+    """For callers that show no dollars: the price list is slow to load."""
+
+
+def rate_finder(overrides: PriceOverrides) -> RateFinder:
+    @lru_cache(maxsize=4_096)
+    def at_step(model: str | None, step: int) -> Rates | None:
+        return rates(model, overrides, input_tokens=step * _STEP_TOKENS)
+
+    return lambda model, tokens: at_step(model, -(-tokens // _STEP_TOKENS))
+
+
+class DetachedRates:
+    """A `RateFinder` that reads the price list in a short-lived child, as it would double a proxy's memory."""
+
+    def __init__(self, overrides: PriceOverrides, likely_models: Callable[[], Iterable[str]]) -> None:
+        self._overrides = overrides
+        self._likely_models = likely_models
+        self._own = rate_finder(overrides)
+        self._tiers: dict[str, list[tuple[int, Rates]]] = {}
+
+    def __call__(self, model: str | None, tokens: int) -> Rates | None:
+        if not model or model in OWN_PRICES:
+            return self._own(model, tokens)
+        if model not in self._tiers:
+            self._look_up({model, *self._likely_models()} - self._tiers.keys())
+        return next((rate for above, rate in reversed(self._tiers[model]) if tokens > above), None)
+
+    def _look_up(self, models: set[str]) -> None:
+        asked = json.dumps([sorted(models), self._overrides]).encode()
+        try:
+            command = [sys.executable, "-P", "-m", __name__]
+            child = subprocess.run(command, input=asked, capture_output=True, check=True, timeout=_CHILD_SECONDS)
+            found: dict[str, _Tiers] = json.loads(child.stdout)
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
+            log(WARNING, "the price list could not be read, so the dashboard shows no dollars", error)
+            found = {}
+        self._tiers |= {model: [(above, Rates(*rate)) for above, rate in found.get(model, ())] for model in models}
+
+
+def _tiers_of(model: str, overrides: PriceOverrides) -> _Tiers:
+    first_above: dict[Rates, int] = {}
+    for above in range(0, _LONGEST_PROMPT, _STEP_TOKENS):
+        if rate := rates(model, overrides, input_tokens=above + 1):
+            first_above.setdefault(rate, above or -1)
+    return [(above, list(astuple(rate))) for rate, above in first_above.items()]
+
+
+if __name__ == "__main__":
+    names, custom = json.load(sys.stdin)
+    print(json.dumps({name: _tiers_of(name, custom) for name in names}))

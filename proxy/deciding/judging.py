@@ -1,0 +1,117 @@
+"""Runs the judge under one deadline, rests it after repeated failures, and counts what it costs."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from logging import WARNING
+
+from judge.factory import JudgeOptions, make_judge
+from judge.protocol import Batch, Judge, Verdicts
+from proxy.base.background import Background
+from proxy.base.logs import log
+from proxy.costs.prices import cost_at
+from proxy.costs.rates import DetachedRates
+from proxy.costs.usage import Usage
+from proxy.errors import LimpetError
+from proxy.settings import Settings
+from proxy.store.rows import JudgeRow, RequestRow
+
+LATE = "late"
+
+
+def judge_for(settings: Settings) -> Judge | None:
+    if settings.policy in ("off", "dedupe"):
+        return None
+    options = JudgeOptions(
+        settings.judge_model,
+        settings.judge_base_url,
+        settings.judge_key_env,
+        settings.judge_budget_bytes,
+        settings.state_dir / "verdicts",
+        settings.judge_cache_mb,
+        settings.local_model,
+        settings.ca_bundle,
+    )
+    try:
+        return make_judge(settings.judge, options)
+    except ValueError as error:
+        raise LimpetError(str(error)) from error
+
+
+def _failed(why: str) -> Verdicts:
+    return Verdicts(input_tokens=None, output_tokens=None, failure=why)
+
+
+class Judging:
+    def __init__(self, judge: Judge, settings: Settings, record: Callable[[JudgeRow], None]) -> None:
+        self.judge = judge
+        self.tolerance = judge.tolerance(settings.level)
+        self._settings = settings
+        self._record = record
+        self._rates = DetachedRates(settings.prices, tuple)
+        self._accountant = ThreadPoolExecutor(1, "accounts")
+        """The first price takes a second to find, and every round must still be written before the store closes."""
+        self._background = Background()
+        self._failures = 0
+        self._rests_until = 0.0
+
+    @property
+    def is_resting(self) -> bool:
+        return time.monotonic() < self._rests_until
+
+    def start(self) -> None:
+        self._background.run(self.judge.start())
+
+    async def close(self) -> None:
+        await self._background.close(grace=1.0)
+        await asyncio.to_thread(self._accountant.shutdown)
+        await self.judge.close()
+
+    async def round(self, batch: Batch, request: RequestRow) -> tuple[Verdicts, JudgeRow]:
+        """Never raises. A late round has no scores; it runs on, so that its usage is counted. The cost comes later."""
+        spans = sum(len(survey.spans) for survey in batch.surveys)
+        row = JudgeRow(request.id, request.conversation, request.at, self.judge.name, spans=spans)
+        answer: asyncio.Future[Verdicts] = asyncio.get_running_loop().create_future()
+        self._background.run(self._score(batch, row, answer))
+        try:
+            verdicts = await asyncio.wait_for(answer, self._settings.judge_deadline_seconds)
+        except TimeoutError:
+            verdicts = _failed(LATE)
+        self._failures = self._failures + 1 if verdicts.failure else 0
+        if verdicts.failure:
+            log(WARNING, "the judge failed, so its spans are kept", judge=self.judge.name, cause=verdicts.failure)
+        if self._failures >= self._settings.judge_breaker_failures:
+            self._rests_until = time.monotonic() + self._settings.judge_breaker_seconds
+            log(WARNING, "resting the judge after repeated failures", seconds=self._settings.judge_breaker_seconds)
+        return verdicts, row
+
+    async def _score(self, batch: Batch, row: JudgeRow, answer: asyncio.Future[Verdicts]) -> None:
+        started = time.perf_counter()
+        try:
+            verdicts = await self.judge.score(batch)
+        except asyncio.CancelledError:
+            row.failure = "unanswered at shutdown"
+            self._accountant.submit(self._account, row)
+            raise
+        except Exception as error:
+            log(WARNING, "the judge raised an error", error)
+            verdicts = _failed(type(error).__name__)
+        row.duration_ms = (time.perf_counter() - started) * 1000
+        row.model, row.calls, row.cached = verdicts.model or None, verdicts.calls, verdicts.cached
+        row.input_tokens, row.output_tokens = verdicts.input_tokens, verdicts.output_tokens
+        if answer.done():
+            row.failure = LATE
+        else:
+            row.scored, row.failure = len(verdicts.scores), verdicts.failure or None
+            answer.set_result(verdicts)
+        await asyncio.shield(asyncio.wrap_future(self._accountant.submit(self._account, row)))
+
+    def _account(self, row: JudgeRow) -> None:
+        usage = Usage(row.input_tokens, 0, 0, 0, row.output_tokens)
+        if self.judge.name == "local" or (usage.input, usage.output) == (0, 0):
+            row.cost = 0.0
+        elif usage.input is not None and (rate := self._rates(row.model, usage.input // max(1, row.calls))):
+            paid = cost_at(rate, usage)
+            row.cost = paid.total if paid else None
+        self._record(row)

@@ -1,0 +1,202 @@
+"""Reads a request body. A message that was read before, after the same history, is not parsed again."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from policies.actions import SHELL_TOOLS, base_name
+from policies.conversation import Text
+from policies.keys import digest
+from proxy.base.jsonspans import NotJson, read_value, skip_space, walk
+from proxy.dialects.base import Dialect, Json, Parsed, canonical_json, member, objects, string
+from proxy.reading.history import Item, follow, project_in
+from proxy.reading.memos import Memo, Openings
+
+_BYTE_ORDER_MARK = "\xef\xbb\xbf"
+_REMEMBERED_ITEMS = 8_000
+
+
+class Preamble(NamedTuple):
+    """The system prompt or the tools, in brief."""
+
+    digest: str = ""
+    chars: int = 0
+    lifetime: int = 0
+    project: str | None = None
+    has_shell: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """History that the provider holds, as far as it passed through this process."""
+
+    root: Item
+    is_partial: bool = False
+    """It starts in the middle: what came before is unknown."""
+    items: Sequence[Item] = ()
+    raws: Sequence[str] = ()
+    forwarded: Sequence[Item] = ()
+    system: Preamble = field(default_factory=Preamble)
+    tools: Preamble = field(default_factory=Preamble)
+
+    @property
+    def has_results(self) -> bool:
+        """Those cannot be changed until the client sends its whole history again."""
+        return any(item.slots for item in self.items)
+
+
+@dataclass(slots=True)
+class Request:
+    dialect: Dialect
+    raw: str
+    held: Held
+    items: list[Item] = field(default_factory=list)
+    """The whole known history: the held items, then those in the body."""
+    spans: list[tuple[int, int]] = field(default_factory=list)
+    """Where the body's own items lie."""
+    fields: Json = field(default_factory=dict)
+    """Every member but the history, the system prompt and the tools."""
+    starts: dict[str, int] = field(default_factory=dict)
+    """Where each member's value starts."""
+    system: Preamble = field(default_factory=Preamble)
+    tools: Preamble = field(default_factory=Preamble)
+
+    @property
+    def own_from(self) -> int:
+        return len(self.held.items)
+
+    @property
+    def project(self) -> str | None:
+        return self.system.project or (self.items[-1].project if self.items else None)
+
+    @property
+    def lifetime(self) -> int | None:
+        """The longest cache lifetime that it asks for, in seconds."""
+        asked = [self.dialect.lifetime(self.fields), self.system.lifetime, self.tools.lifetime]
+        return max(asked + [item.lifetime for item in self.items]) or None
+
+    def chars(self, count: int) -> int:
+        """Characters of text up to the end of the first `count` items."""
+        return self.system.chars + self.tools.chars + (self.items[count - 1].chars if count else 0)
+
+    def raw_item(self, index: int) -> str:
+        if index < self.own_from:
+            return self.held.raws[index]
+        start, end = self.spans[index - self.own_from]
+        return self.raw[start:end]
+
+    def parse(self, index: int) -> Parsed:
+        return self.dialect.parse(read_value(self.raw_item(index))[0])
+
+
+def _has_shell(tools: object) -> bool:
+    names = [
+        string(tool.get("name") or member(tool, "function", "name") or tool.get("type"))
+        for outer in objects(tools)
+        for tool in (outer, *objects(outer.get("tools")))
+    ]
+    return not names or any(base_name(name) in SHELL_TOOLS for name in names)
+
+
+def _preamble(parsed: Parsed, tools: object = None) -> Preamble:
+    canonical = canonical_json(parsed.canonical)
+    chars = sum(len(event.text) for event in parsed.events if isinstance(event, Text)) or len(canonical)
+    return Preamble(digest(canonical), chars, parsed.lifetime, project_in(parsed), _has_shell(tools))
+
+
+class Reader:
+    def __init__(self) -> None:
+        self._items: Memo[Item] = Memo(_REMEMBERED_ITEMS)
+        self._preambles: Memo[Preamble] = Memo(64)
+        self._openings = Openings()
+
+    def read(self, dialect: Dialect, raw: str, find_held: Callable[[str], Held | None] = lambda _: None) -> Request:
+        """Raises `NotJson` for anything but a JSON object, and `TooDeep`."""
+        request = Request(dialect, raw, Held(Item(dialect.name)))
+        at = skip_space(raw, len(_BYTE_ORDER_MARK) if raw.startswith(_BYTE_ORDER_MARK) else 0)
+        if not raw.startswith("{", at):
+            raise NotJson
+        end = walk(raw, at, lambda name, start: self._read_member(request, str(name), start))
+        if skip_space(raw, end) != len(raw):
+            raise NotJson
+        if previous := dialect.continues(request.fields):  # It may stand after the items, which depend on it.
+            request.held = find_held(previous) or Held(Item(digest(previous), digest(previous)), is_partial=True)
+            request.items = list(request.held.items)
+            if dialect.history_field in request.starts:
+                self._read_history(request, request.starts[dialect.history_field])
+            request.system = request.system if request.system.digest else request.held.system
+            request.tools = request.tools if request.tools.digest else request.held.tools
+        return request
+
+    def read_forwarded(self, request: Request, raw: str) -> list[Item]:
+        """The history in the body that goes upstream in place of `request`'s, read from that body itself."""
+        held = request.held
+        if raw is request.raw and (not held.items or held.items[-1].chain == held.forwarded[-1].chain):
+            return request.items
+        return self.read(request.dialect, raw, lambda _: Held(held.root, items=held.forwarded)).items
+
+    def hold(self, request: Request, forwarded: list[Item], output: list[Json]) -> Held:
+        """What the provider holds once it has answered `request` with `output`."""
+        held = request.held
+        items, forwarded = list(request.items), list(forwarded)
+        for parsed in map(request.dialect.parse, output):
+            for chain in (items, forwarded):
+                chain.append(follow(chain[-1] if chain else held.root, parsed))
+        raws = [*held.raws, *(request.raw[start:end] for start, end in request.spans), *map(json.dumps, output)]
+        return Held(held.root, held.is_partial, items, raws, forwarded, request.system, request.tools)
+
+    def _read_member(self, request: Request, name: str, at: int) -> int:
+        dialect = request.dialect
+        request.starts[name] = at
+        if name == dialect.history_field:
+            return self._read_history(request, at)
+        if name == dialect.system_field:
+            request.system, end = self._read_preamble(request, name, at, lambda v: _preamble(dialect.parse_system(v)))
+        elif name == "tools":
+            request.tools, end = self._read_preamble(request, name, at, lambda v: _preamble(dialect.parse_tools(v), v))
+        else:
+            request.fields[name], end = read_value(request.raw, at, 1)
+        return end
+
+    def _read_preamble(
+        self, request: Request, name: str, at: int, summarise: Callable[[Any], Preamble]
+    ) -> tuple[Preamble, int]:
+        position = f"{request.dialect.name} {name}"
+        if found := self._preambles.find(position, request.raw, at):
+            return found
+        value, end = read_value(request.raw, at, 1)
+        preamble = summarise(value)
+        self._preambles.add(position, request.raw[at:end], preamble)
+        return preamble, end
+
+    def _read_history(self, request: Request, at: int) -> int:
+        raw, memo, root = request.raw, self._items, request.held.root
+        items = request.items = list(request.held.items)
+        spans = request.spans = []
+        is_whole = raw.startswith("[", at) and not items
+        opening = self._openings.find(root.chain, raw, skip_space(raw, at + 1)) if is_whole else None
+
+        def read_item(_: str | int, start: int) -> int:
+            if opening and not items:
+                items.extend(opening.items)
+                spans.extend(opening.spans_from(start))
+                return spans[-1][1]
+            previous = items[-1] if items else root
+            if found := memo.find(previous.chain, raw, start):
+                item, end = found
+            else:
+                value, end = read_value(raw, start, 2)
+                item = follow(previous, request.dialect.parse(value))
+                memo.add(previous.chain, raw[start:end], item)
+            items.append(item)
+            spans.append((start, end))
+            return end
+
+        if not raw.startswith("[", at):
+            return read_item(0, at) if raw.startswith('"', at) else read_value(raw, at, 1)[1]
+        end = walk(raw, at, read_item)
+        memo.fit(3 * len(spans))  # As received, as forwarded, and room to grow.
+        if is_whole:
+            self._openings.renew(opening, root.chain, raw, items, spans)
+        return end

@@ -1,0 +1,56 @@
+"""That the benchmark measures the right things. No test here depends on how long anything takes."""
+
+import asyncio
+import json
+from dataclasses import replace
+
+import pytest
+
+from bench.load.speed.measure import measure_speed
+from bench.load.speed.report import Route, Scale, SpeedReport, Stall
+from bench.load.speed.rig import open_rig
+from bench.load.speed.workload import synthetic_recordings
+from bench.replay.wire import request_bodies
+from proxy.errors import CheckFailed
+from tests.support.proxy import running_proxy
+
+
+async def test_each_route_carries_every_request_and_only_limpet_trims(monkeypatch):
+    monkeypatch.setenv("LIMPET_POLICY", "off")  # The user's settings must not reach the proxy that is measured.
+    recordings = list(synthetic_recordings(conversations=2, requests=20))
+    report = await measure_speed(recordings, "synthetic requests", largest_mb=0.02)
+    direct, relay, limpet = report.routes.values()
+    sent = sum(len(body) for recording in recordings for body in request_bodies(recording)) / 1e6
+    assert direct.requests == relay.requests == limpet.requests == 40
+    assert limpet.forwarded_mb < direct.forwarded_mb == relay.forwarded_mb == sent
+    assert (direct.cpu_ms, direct.resident_mb) == (None, None)
+    assert min(limpet.cpu_ms, limpet.resident_mb, limpet.median_ms, report.stall.limpet_ms) > 0
+    assert json.loads(json.dumps(report.as_json()))["scaling"][0]["request_mb"] == 0.02
+
+
+async def test_a_request_that_never_arrives_is_not_timed(tmp_path):
+    nested = b'{"messages":' + b"[" * 2_000 + b"]" * 2_000 + b"}"
+    async with open_rig() as rig, running_proxy(tmp_path, rig.upstream) as proxy:
+        with pytest.raises(CheckFailed, match="not forwarded"):
+            await rig.send(proxy.url, "messages", nested)
+
+
+async def test_a_stream_ticks_while_it_is_held_open():
+    async with open_rig() as rig, rig.streaming(rig.upstream, b"{}") as delays:
+        while len(delays) < 3:
+            await asyncio.sleep(0.005)
+    assert min(delays) > 0
+
+
+def test_targets_are_set_by_the_relay_and_by_the_smallest_request():
+    relay = Route(10, 1, median_ms=2, p95_ms=3, p99_ms=4, slowest_ms=5, cpu_ms=1, resident_mb=40)
+    routes = {"direct": relay, "relay": relay, "limpet": replace(relay, median_ms=8.1, p95_ms=30)}
+    scaling = [Scale(1, 1, 10, 5, 60), Scale(10, 1, 100, 50, 150), Scale(20, 1, 200, 2_000, 650)]
+    report = SpeedReport("synthetic requests", "2 cores", 1, routes, 0.5, scaling, Stall(1, 1, 101, 1))
+    assert report.missed() == [
+        "Median",
+        "20 MB history, decided",
+        "20 MB history, peak memory",
+        "Stream stall meanwhile",
+    ]
+    assert "| Median | 2.0 ms | 2.0 ms | 8.1 ms | 8.0 ms: MISSED |" in report.as_markdown()
