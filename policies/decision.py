@@ -12,7 +12,9 @@ POLICY_VERSION = 1
 
 REPEAT, NOISE, JUDGE, CLEARED = "repeat", "noise", "judge", "cleared"
 RECALL, WARNING, INDEX = "recall", "warning", "index"
-OMISSIONS = frozenset({REPEAT, NOISE, JUDGE, CLEARED})
+FOLD, SHORTENED = "fold", "shortened"
+"""The two edits that rewrite lines, both in searches. A fold hides nothing; a shortened line shows only its match."""
+OMISSIONS = frozenset({REPEAT, NOISE, JUDGE, CLEARED, SHORTENED})
 
 
 class RenderError(ValueError):
@@ -24,7 +26,7 @@ class Edit:
     """Put `text` in place of characters `start` to `end` of a result's `core`-th core (see `keys.cores`).
 
     `first` and `last` are the line numbers that an omission hides or a recall shows. `subject` is the marker id
-    that a recall answers, or the boundary move that an index lists.
+    that a recall answers, the boundary move that an index lists, or an omission's kind (see `policies.kinds`).
     """
 
     core: int
