@@ -109,7 +109,7 @@ def test_without_the_extra_it_says_what_to_install(tmp_path, monkeypatch):
     import bench.replay.training
 
     monkeypatch.setitem(sys.modules, "lightgbm", None)
-    monkeypatch.delattr(bench.training, "run", raising=False)
+    monkeypatch.delattr(bench.replay.training, "run", raising=False)
     for name in ("run", "fit"):
         monkeypatch.delitem(sys.modules, f"bench.replay.training.{name}", raising=False)
     ran = limpet("bench", "train", tmp_path, "--out", tmp_path / "model.json")
