@@ -53,6 +53,7 @@ def open_store(settings: Settings) -> Store:
     database = _connect(settings)
     try:
         database.migrate()
+        database.shut_out_older_releases()
     except BaseException:
         database.close()
         raise

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 from proxy.base.logs import log
 from proxy.errors import LimpetError
 from proxy.store.codec import storable
-from proxy.store.schema import FORMAT, MIGRATIONS
+from proxy.store.schema import MIGRATIONS
 
 _BATCH = 500
 
@@ -27,6 +27,15 @@ class Database(ABC):
     """Statements use `?` for parameters, and run inside `reading()` or `writing()`."""
 
     types: ClassVar[dict[str, str]]
+    """The driver's spelling of each `{name}` in a migration."""
+    noun: ClassVar[str] = "store"
+    """What messages call it."""
+    remedy: ClassVar[str] = (
+        "Restore it from a backup, or move it aside to start afresh; conversations that it held will then lose their "
+        "cache and earlier reasoning."
+    )
+    """What to do when it is damaged."""
+    migrations: ClassVar[tuple[str, ...]] = MIGRATIONS
 
     def __init__(self, location: str, timeout: float) -> None:
         self.location = location
@@ -50,6 +59,10 @@ class Database(ABC):
 
     @abstractmethod
     def _tables(self) -> set[str]: ...
+
+    def is_open_elsewhere(self) -> bool:
+        """Whether another connection, in any process, has this database open. A driver that cannot tell says yes."""
+        return True
 
     @abstractmethod
     def scrub(self) -> None:
@@ -96,36 +109,51 @@ class Database(ABC):
         return StoreBusy(f"the store {self.location} is locked. End the program that is writing to it, then try again.")
 
     def damaged(self, cause: object) -> StoreError:
-        return StoreError(
-            f"the store {self.location} is damaged ({cause}) and was left as it is. Restore it from a backup, or move "
-            "it aside to start afresh; conversations that it held will then lose their cache and earlier reasoning."
-        )
+        return StoreError(f"the {self.noun} {self.location} is damaged ({cause}) and was left as it is. {self.remedy}")
 
     def check_format(self, found: int) -> None:
-        if found > FORMAT:
+        if found > len(self.migrations):
             raise StoreError(
-                f"the store {self.location} has format {found}, and this Limpet reads up to {FORMAT}. "
-                "It was left as it is. Upgrade Limpet."
+                f"the {self.noun} {self.location} has format {found}, and this Limpet reads up to "
+                f"{len(self.migrations)}. It was left as it is. Upgrade Limpet."
             )
 
     def stored_format(self) -> int:
+        """How many migrations have been applied."""
         tables = self._tables()
         if not tables:
             return 0
-        found = self.run("SELECT value FROM meta WHERE name = 'format'") if {"meta", "decisions"} <= tables else []
-        if not found or not isinstance(found[0][0], int):
+        meta = dict(self.run("SELECT name, value FROM meta")) if {"meta", "decisions"} <= tables else {}
+        if not isinstance(meta.get("format"), int):
             raise self.damaged("it lacks Limpet's tables")
-        self.check_format(found[0][0])
-        return found[0][0]
+        found: int = max(meta["format"], meta.get("migrations", 0))
+        self.check_format(found)
+        return found
+
+    def _record_format(self, number: int) -> None:
+        self.run("UPDATE meta SET value = ? WHERE name = 'migrations'", number)
+        self.run("UPDATE meta SET value = ? WHERE name = 'format' AND value = 0", number)  # A new store.
 
     def migrate(self) -> None:
+        """Apply the missing migrations, all or none."""
         with self.reading():
-            if self.stored_format() == FORMAT:
+            if self.stored_format() == len(self.migrations):
                 return
         with self.writing(durable=True):
             found = self.stored_format()  # Another process may have got here first.
-            log(INFO, "upgrading the store" if found else "creating a store", location=self.location)
-            for migration in MIGRATIONS[found:]:
-                for statement in migration.format(**self.types).split(";"):
+            log(INFO, f"upgrading the {self.noun}" if found else f"creating the {self.noun}", location=self.location)
+            for migration in self.migrations[found:]:
+                for statement in filter(str.strip, migration.format(**self.types).split(";")):
                     self.run(statement)
-            self.run("UPDATE meta SET value = ? WHERE name = 'format'", FORMAT)
+            self._record_format(len(self.migrations))
+
+    def shut_out_older_releases(self) -> None:
+        """Raise the store's `format` row to that of its tables, unless a proxy may still be running on it.
+
+        A running proxy reads that row on every request, and answers 503 once it is newer than its own release.
+        """
+        latest = len(self.migrations)
+        with self.reading():
+            is_behind = self.run("SELECT 1 FROM meta WHERE name = 'format' AND value < ?", latest)
+            if is_behind and not self.is_open_elsewhere():
+                self.run("UPDATE meta SET value = ? WHERE name = 'format' AND value < ?", latest, latest)

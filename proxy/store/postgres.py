@@ -10,6 +10,10 @@ from proxy.store.database import Database, StoreBusy, StoreError
 
 _WRITERS_LOCK = int.from_bytes(b"limpet")
 _OUR_TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema() AND tablename IN ({})"
+_OTHER_SESSIONS = (
+    "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    " AND usename IS NOT NULL"  # The server's own workers have no user.
+)
 
 
 class Postgres(Database):
@@ -65,6 +69,10 @@ class Postgres(Database):
 
     def _tables(self) -> set[str]:
         return {name for (name,) in self.run_for(_OUR_TABLES, ["meta", "decisions", "requests"])}
+
+    def is_open_elsewhere(self) -> bool:
+        with self.reading():
+            return bool(self.run(_OTHER_SESSIONS))
 
     def scrub(self) -> None:
         with self.reading():

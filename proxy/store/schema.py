@@ -1,4 +1,9 @@
-"""The store's tables, as numbered migrations. A released migration never changes: add another."""
+"""The store's tables, as numbered migrations. A released migration never changes: add another.
+
+A migration is SQL common to SQLite and PostgreSQL, split at each semicolon. A proxy of the release before may still be
+running on the store, so a migration only adds: tables, indexes, and columns that are nullable or have a default. Rows
+of `decisions`, `marks`, `carried`, `links` and `pauses` are inserted by position, so those tables take no new column.
+"""
 
 _FORMAT_1 = """
 CREATE TABLE meta (name TEXT PRIMARY KEY, value BIGINT NOT NULL);
@@ -56,5 +61,9 @@ CREATE TABLE judge_rounds (
 CREATE TABLE pauses (scope TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (scope, name))
 """
 
-MIGRATIONS = (_FORMAT_1,)
+_FORMAT_2 = """
+INSERT INTO meta VALUES ('migrations', 0);
+"""
+
+MIGRATIONS = (_FORMAT_1, _FORMAT_2)
 FORMAT = len(MIGRATIONS)

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -34,15 +35,20 @@ class Sqlite(Database):
             if has_log and not _size(path):  # SQLite would discard the log, and start again.
                 raise self.damaged("it is empty or missing, but its -wal file is not")
             self._inode = private_file(path).stat().st_ino
-            self._connection = sqlite3.connect(path, timeout=timeout, isolation_level=None, check_same_thread=False)
-            try:
-                self.stored_format()  # Before anything is written to a file that may not be ours to change.
-                self.run(f"PRAGMA page_size = {self.page_bytes}")
-                self._use_write_ahead_log()
-                self.run("PRAGMA secure_delete = ON")
-            except BaseException:
-                self._connection.close()
-                raise
+            self._connect()
+
+    def _connect(self) -> None:
+        self._connection = sqlite3.connect(
+            self._path, timeout=self.timeout, isolation_level=None, check_same_thread=False
+        )
+        try:
+            self.stored_format()  # Before anything is written to a file that may not be ours to change.
+            self.run(f"PRAGMA page_size = {self.page_bytes}")
+            self._use_write_ahead_log()
+            self.run("PRAGMA secure_delete = ON")
+        except BaseException:
+            self._connection.close()
+            raise
 
     @property
     def is_replaced(self) -> bool:
@@ -94,6 +100,18 @@ class Sqlite(Database):
 
     def _tables(self) -> set[str]:
         return {name for (name,) in self.run("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+    def is_open_elsewhere(self) -> bool:
+        with self.reading():
+            self._connection.close()  # It would count as another connection.
+            try:
+                with closing(sqlite3.connect(self._path, timeout=0)) as probe:
+                    probe.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
+            except sqlite3.OperationalError:
+                return True
+            finally:
+                self._connect()
+        return False
 
     def scrub(self) -> None:
         with self.reading():

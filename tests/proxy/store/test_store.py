@@ -14,7 +14,9 @@ from policies.draft import Draft
 from policies.view import View
 from proxy.settings import Settings
 from proxy.store import StoreBusy, StoreError, open_store
+from proxy.store.database import Database
 from proxy.store.rows import JudgeRow, Link, Mark, RequestRow
+from proxy.store.schema import FORMAT, MIGRATIONS
 from tests.support.dialogue import RECALL, Dialogue, ScriptedJudge, source
 from tests.support.postgres import PostgresServer
 from tests.support.proxy import running_proxy
@@ -129,6 +131,37 @@ def test_a_newer_format_is_refused_at_opening_and_while_running(settings, store)
         with pytest.raises(StoreError, match=r"format 99.*Upgrade") as caught:
             attempt()
         assert "hunter2" not in str(caught.value)
+
+
+def test_an_upgrade_shuts_out_the_older_release_only_once_it_has_stopped(settings, monkeypatch):
+    def older_release():
+        with monkeypatch.context() as patch:
+            patch.setattr(Database, "migrations", MIGRATIONS[:1])
+            store = open_store(settings)
+        store.database.migrations = MIGRATIONS[:1]
+        return store
+
+    with older_release() as running:
+        frozen, _ = running.decisions.freeze([cutting(KEY)], None, 0)
+        with open_store(settings) as upgraded:
+            assert upgraded.database.stored_format() == FORMAT
+            assert upgraded.decisions.get([KEY]) == frozen
+        assert running.decisions.state().generation == 0
+        assert running.decisions.freeze([cutting(OTHER_KEY)], None, 0)[1]
+    for _ in range(100):  # A PostgreSQL session outlives its connection by a moment.
+        with open_store(settings) as alone:
+            if alone.database.run("SELECT value FROM meta WHERE name = 'format'") == [(FORMAT,)]:
+                return
+    pytest.fail("the format was never raised")
+
+
+def test_a_migration_that_fails_changes_nothing(settings, store, monkeypatch):
+    monkeypatch.setattr(Database, "migrations", (*MIGRATIONS, "CREATE TABLE added (x TEXT); not SQL"))
+    with pytest.raises(StoreError):
+        open_store(settings)
+    monkeypatch.setattr(Database, "migrations", (*MIGRATIONS, "CREATE TABLE added (x TEXT);"))
+    with open_store(settings) as upgraded:
+        assert upgraded.database.stored_format() == FORMAT + 1
 
 
 async def test_two_proxies_racing_on_one_conversation_forward_identical_bytes(settings, simulator):
