@@ -78,6 +78,8 @@ class RequestRow:
     notice: str | None = None
     """Something that the user should be told."""
     duration_ms: float | None = None
+    side_call: str | None = None
+    """What the client asked for itself, such as a title. See `policies.speakers`."""
 
     @property
     def usage(self) -> Usage:
