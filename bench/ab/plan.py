@@ -7,22 +7,19 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
-from bench.ab.arms import ARMS, BASELINE, PROBE, SNAPSHOT, Driver, arm_of
+from bench.ab.arm import Cache, Driver
+from bench.ab.arms import ARMS, BASELINE, SNAPSHOT, arm_of
 from bench.agents.workloads import SHORT_THRESHOLD, WORKLOADS
 from bench.agents.workloads.task import Task
 from bench.runs.live import Provider, provider_of
 from proxy.errors import LimpetError
 from proxy.settings import JudgeName, Settings
 
-Cache = Literal["warm", "cold"]
-"""Cold: the user is away between turns for longer than the prompt cache lives."""
-
 ALL = "all"
 MODELS: dict[Provider, str] = {"anthropic": "claude-opus-5-6", "openai": "gpt-6.3-astra"}
 _PROVIDER_OF: dict[str, Provider] = {"claude": "anthropic", "codex": "openai"}
 _SMALL_MATRIX = ("serial-reads", "read-write", "root-cause", "rewrite", "recall-edit")
 _SMALL_OPENAI_ARMS = (BASELINE, "sticky", "continuation", "websocket")
-_LIVE_ARMS = (BASELINE, "sticky", "native", "compaction", "continuation", "websocket")
 _TUNING = {
     *("level", "gate_tokens", "min_result_chars", "min_judged_chars", "recall_page_chars", "prices", "ca_bundle"),
     *("protect_tools", "protect_paths", "local_model"),
@@ -172,7 +169,7 @@ def _models(driver: str, providers: list[str], model: str | None, live: bool) ->
 
 
 def _arm_names(named: list[str], live: bool, driver: Any, providers: Any, *, is_small: bool) -> dict[str, list[str]]:
-    usual = _LIVE_ARMS if live else [name for name in ARMS if name not in (SNAPSHOT, PROBE)]
+    usual = [name for name, arm in ARMS.items() if arm.by_default in ("always", None if live else "simulated")]
     chosen = {}
     for provider in providers:
         names = named or (_SMALL_OPENAI_ARMS if is_small and provider == "openai" else usual)

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pydantic import ValidationError
 
 from bench.ab import charts, tables
-from bench.ab.arms import NATIVE, PROBE, SNAPSHOT, arm_of
+from bench.ab.arms import PROBE, arm_of
 from bench.ab.comparison import Comparison, comparisons
 from bench.ab.plan import Plan
 from bench.ab.probe import claims
@@ -86,9 +86,7 @@ def build_report(run: Run) -> Report:
 
 
 def _caveats(run: Run, plan: Plan) -> Iterator[str]:
-    if NATIVE in plan.labels:
-        triggers = " or ".join(f"{size:,}" for size in sorted(set(map(plan.native_trigger, plan.workloads))))
-        yield f"The native arm clears from {triggers} tokens of context; the provider's own default is 100,000."
+    yield from dict.fromkeys(arm.caveat(plan) for arm in map(arm_of, plan.labels) if arm.caveat)
     remote = dict.fromkeys(judge for label in plan.labels if (judge := label.partition(":")[2]) in REMOTE)
     if remote and run.manifest.evidence == "simulated":
         yield f"A word-overlap scorer stood in for {' and '.join(remote)}: that tests the plumbing, not the judge."
@@ -116,8 +114,7 @@ def _trial_notes(run: Run, results: Sequence[TrialResult], spent: float | None) 
 
 
 def _problems(results: Sequence[TrialResult]) -> Iterator[str]:
-    """Changing what it forwarded is the snapshot arm's purpose, so only there is a violation no problem."""
-    flagged = [one for one in results if one.audit.first_finding and arm_of(one.arm).name != SNAPSHOT]
+    flagged = [one for one in results if one.audit.first_finding and not arm_of(one.arm).changes_history]
     if flagged:
         yield f"{len(flagged)} trial(s) did not pass the audit. First {flagged[0].id}: {flagged[0].audit.first_finding}"
     if results and all(one.status == "invalid" for one in results):

@@ -9,32 +9,24 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bench.ab.arms import COMPACTION, HEAD_TAIL, NATIVE, PROBE, SNAPSHOT, arm_of
-from bench.ab.controls import HeadTailPlanner, SnapshotPipeline
+from bench.ab.arms import arm_of
 from bench.ab.judging import BudgetedJudge
 from bench.ab.meter import Meter
-from bench.ab.pipelines import COMPACT, Asks, BenchPipeline
+from bench.ab.pipelines import Asks, BenchPipeline
 from bench.ab.plan import Plan, Trial
 from bench.runs import Budget
 from judge.factory import REMOTE
 from judge.protocol import Judge
-from proxy.dialects.base import Json
-from proxy.epochs.clearing import CLEAR_TOOL_USES
 from proxy.exchange import Observer
 from proxy.pipeline import Pipeline
 from proxy.server import serve
 from proxy.settings import Settings
 from proxy.store import Store
 
-LEAST_COMPACTION_TRIGGER = 50_000
-_PROBE = {"epoch_keep_results": 4, "epoch_clear_tokens": 12_000, "protect_tools": ("Write", "Edit")}
-"""Frequent moves, with protected tools on both sides of the boundary."""
-
 
 def proxy_settings(plan: Plan, trial: Trial, folder: Path, upstream: str, *, is_simulated: bool) -> Settings:
     arm, given = arm_of(trial.arm), plan.thresholds
     judge = trial.arm.partition(":")[2] or "none"
-    clear_tokens = plan.native_trigger(trial.workload) if given.epoch_clear_tokens is None else given.epoch_clear_tokens
     chosen: dict[str, Any] = {
         "port": 0,
         "upstream": upstream,
@@ -45,12 +37,8 @@ def proxy_settings(plan: Plan, trial: Trial, folder: Path, upstream: str, *, is_
         "policy": arm.policy,
         "judge": judge,
         "gate_tokens": plan.threshold(trial.workload) if given.gate_tokens is None else given.gate_tokens,
+        **arm.setup(plan, trial).settings,
     }
-    if arm.name == PROBE:
-        chosen |= _PROBE
-    elif arm.policy == "epoch":
-        keep = given.epoch_keep_results or max(1, given.native_keep)
-        chosen |= {"epoch_keep_results": keep, "epoch_clear_tokens": clear_tokens or None}
     if is_simulated:  # The long deadline keeps a busy machine from changing the results.
         base_url = upstream + "/v1" * (judge == "openai")
         chosen |= {"judge_base_url": base_url, "judge_key_env": None, "judge_model": None, "judge_deadline_seconds": 60}
@@ -58,44 +46,20 @@ def proxy_settings(plan: Plan, trial: Trial, folder: Path, upstream: str, *, is_
 
 
 def asks_of(plan: Plan, trial: Trial) -> Asks:
-    name = arm_of(trial.arm).name
-    mismatch = "drop_block" if name == SNAPSHOT and plan.drop_reasoning else plan.prefix_mismatch
-    mismatch = "error" if name == PROBE else mismatch
-    return Asks(_context_edit(plan, trial), mismatch if trial.provider == "anthropic" else None)
-
-
-def _context_edit(plan: Plan, trial: Trial) -> Json | None:
-    given = plan.thresholds
-    if trial.arm == NATIVE:
-        edit = {
-            "type": CLEAR_TOOL_USES,
-            "trigger": _tokens(plan.native_trigger(trial.workload)),
-            "keep": {"type": "tool_uses", "value": given.native_keep},
-        }
-        return edit | ({"clear_at_least": _tokens(given.native_clear_at_least)} if given.native_clear_at_least else {})
-    if trial.arm != COMPACTION:
-        return None
-    trigger = given.compaction_trigger or max(LEAST_COMPACTION_TRIGGER, plan.threshold(trial.workload))
-    if trial.provider == "anthropic":
-        return {"type": COMPACT, "trigger": _tokens(trigger)}
-    return {"type": "compaction", "compact_threshold": trigger}
-
-
-def _tokens(count: int) -> Json:
-    return {"type": "input_tokens", "value": count}
+    setup = arm_of(trial.arm).setup(plan, trial)
+    mismatch = setup.prefix_mismatch or plan.prefix_mismatch
+    return Asks(setup.context_edit, mismatch if trial.provider == "anthropic" else None)
 
 
 def pipeline_maker(
     trial: Trial, asks: Asks, meter: Meter, budget: Budget | None, clock: Callable[[], float]
 ) -> Callable[..., Pipeline]:
-    name = arm_of(trial.arm).name
+    pipeline = arm_of(trial.arm).pipeline or BenchPipeline
 
     def make(settings: Settings, store: Store, judge: Judge | None, *, observers: Sequence[Observer]) -> Pipeline:
         if judge and budget and judge.name in REMOTE:
             judge = BudgetedJudge(judge, settings, budget, meter)
-        kind = SnapshotPipeline if name == SNAPSHOT else BenchPipeline
-        planner = HeadTailPlanner(settings.rules) if name == HEAD_TAIL else None
-        return kind(settings, store, judge, observers=observers, meter=meter, asks=asks, clock=clock, planner=planner)
+        return pipeline(settings, store, judge, observers=observers, meter=meter, asks=asks, clock=clock)
 
     return make
 

@@ -31,8 +31,8 @@ def _amount(least: int, about: str) -> Any:
 
 
 _ARMS = (
-    "baseline, sticky, dedupe, epoch, native, compaction, continuation, websocket, head-tail, snapshot, "
-    "clearing-probe. Default: most of them; with --live, sticky and what the gate compares it with."
+    "Such as baseline, sticky, epoch or native; a wrong name lists them all. Default: most of them; with --live, "
+    "sticky and what the gate compares it with."
 )
 _WORKLOADS = (
     "serial-reads, read-write, root-cause, rewrite and recall-edit are the default. Also buried-evidence, "
