@@ -57,7 +57,10 @@ MOVED = {
 }
 """Where each released module now lives. A package takes its submodules along."""
 
-MOVED_NAMES: dict[str, dict[str, str]] = {}
+MOVED_NAMES: dict[str, dict[str, str]] = {
+    "bench.ab.arms": {"Driver": "bench.ab.arm", "Transport": "bench.ab.arm"},
+    "bench.ab.rig": {"LEAST_COMPACTION_TRIGGER": "bench.ab.arms.compaction"},
+}
 """By a module's present path: the released names that have left it, and the module that now holds each.
 
 A name whose signature changed is held by a wrapper in `limpet.released`.
