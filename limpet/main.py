@@ -2,6 +2,7 @@
 
 A module in `limpet/commands/` is a command: it defines a function `command`, or a Typer `app` if it has
 subcommands. A package there is a group. Only the command that runs is imported, so start-up stays quick.
+Help lists a command under its module's `PANEL`, or where its group's `PANELS` and `OTHERS` put it.
 """
 
 import errno
@@ -16,6 +17,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from limpet.help import use_plain_placeholders
 from proxy.errors import LimpetError
 from proxy.version import __version__
 
@@ -39,23 +41,25 @@ def _root(
 
 def _add_commands(app: typer.Typer, package: ModuleType, words: list[str]) -> None:
     """Register the command that `words` names, or all of them if it names none."""
-    names = sorted(module.name for module in pkgutil.iter_modules(package.__path__))
+    listed = {name: panel for panel, names in getattr(package, "PANELS", {}).items() for name in names}
+    found = sorted(module.name for module in pkgutil.iter_modules(package.__path__))
+    names = [name for name in dict.fromkeys([*listed, *found]) if name in found]
     for name in words[:1] if words and words[0] in names else names:
         module = importlib.import_module(f"{package.__name__}.{name}")
+        panel = listed.get(name) or getattr(module, "PANEL", None) or getattr(package, "OTHERS", None)
         if hasattr(module, "__path__"):
             group = typer.Typer(help=module.__doc__, no_args_is_help=True)
             _add_commands(group, module, words[1:])
-            app.add_typer(group, name=name, rich_help_panel=getattr(module, "PANEL", None))
+            app.add_typer(group, name=name, rich_help_panel=panel)
         elif hasattr(module, "app"):
-            app.add_typer(module.app, name=name, rich_help_panel=getattr(module, "PANEL", None))
+            app.add_typer(module.app, name=name, rich_help_panel=panel)
         else:
-            app.command(name, rich_help_panel=getattr(module, "PANEL", None), **getattr(module, "OPTIONS", {}))(
-                module.command
-            )
+            app.command(name, rich_help_panel=panel, **getattr(module, "OPTIONS", {}))(module.command)
 
 
 def build_app(words: list[str] | None = None) -> typer.Typer:
     """The command tree; with `words`, only as much of it as they need."""
+    use_plain_placeholders()
     app = typer.Typer(help=ABOUT, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
     _add_commands(app, importlib.import_module("limpet.commands"), words or [])

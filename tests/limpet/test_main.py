@@ -69,6 +69,13 @@ def test_all_help_reads_well_in_80_columns(monkeypatch):
         ran = limpet(*words, "--help")
         assert ran.status == 0 and "Usage" in ran.out
         assert not re.search(f"{folded_choices}|{doubled_brackets}", ran.out), words
+        assert not re.search(r"<(bool|int|float|str|path|list\[)", ran.out, re.IGNORECASE), words
+
+
+def test_the_benches_for_users_come_before_those_for_developers():
+    users, developers = limpet("bench", "--help").out.split("For Limpet's developers")
+    assert re.findall(r"│ (replay|audit|soak) ", users) == ["replay", "audit"]
+    assert "│ soak " in developers
 
 
 def test_ctrl_c_ends_the_mcp_server_while_its_input_is_open():
