@@ -59,16 +59,26 @@ def run_child(command: Sequence[str], environment: Mapping[str, str]) -> int:
 
 def _wait(pid: int, stops: list[int]) -> int:
     """The shell watches this process, which stops only after the client has: else one Ctrl-Z could stop it twice."""
-    while os.WIFSTOPPED(status := os.waitpid(pid, os.WUNTRACED)[1]):
+    status = os.waitpid(pid, os.WUNTRACED)[1]
+    while os.WIFSTOPPED(status):
         # A client in raw mode reads Ctrl-Z as a key and may stop only itself.
-        if stops or _is_in_foreground():
-            number = stops[-1] if stops else signal.SIGTSTP
-            handler = signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-            stops.clear()
-            os.kill(pid, signal.SIGCONT)
-            signal.signal(number, handler)
+        is_job_stopping = bool(stops) or _is_in_foreground()
+        stops.clear()
+        status = _stop_with(pid) if is_job_stopping else os.waitpid(pid, os.WUNTRACED)[1]
     return os.waitstatus_to_exitcode(status)
+
+
+def _stop_with(pid: int) -> int:
+    """Stop until the job is continued, and return the status of the client's next stop or of its end."""
+    # SIGTSTP would need its handler taken away for a moment, in which another Ctrl-Z would be lost or counted twice.
+    signal.raise_signal(signal.SIGSTOP)
+    changed, status = os.waitpid(pid, os.WUNTRACED | os.WCONTINUED | os.WNOHANG)
+    if changed and not os.WIFCONTINUED(status):
+        return status
+    # A shell continues the whole job. Continuing the client again would undo a Ctrl-Z that has been typed since.
+    if not changed:
+        os.kill(pid, signal.SIGCONT)
+    return os.waitpid(pid, os.WUNTRACED)[1]
 
 
 def exit_like(status: int) -> NoReturn:

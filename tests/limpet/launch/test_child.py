@@ -95,6 +95,29 @@ def test_each_ctrl_z_stops_the_job_once(on_terminal):
     assert launch.finish("")[0] == 0
 
 
+def test_a_launcher_that_wakes_continues_its_client_but_never_undoes_a_later_stop(launchers):
+    launch = launchers.start("mcp", start_new_session=False, process_group=0)
+    launcher, client = psutil.Process(launch.process.pid), psutil.Process(launch.client["pid"])
+
+    def stop_the_job():
+        launcher.send_signal(signal.SIGTSTP)
+        eventually(lambda: launcher.status() == client.status() == psutil.STATUS_STOPPED)
+
+    stop_the_job()
+    launcher.resume()
+    assert launch.tell("show") == launch.client
+
+    stop_the_job()
+    client.resume()
+    client.send_signal(signal.SIGTSTP)
+    eventually(lambda: client.status() == psutil.STATUS_STOPPED)
+    launcher.resume()
+    eventually(lambda: launcher.status() == psutil.STATUS_SLEEPING)
+    assert client.status() == psutil.STATUS_STOPPED
+    client.resume()
+    assert launch.finish() == (0, "")
+
+
 def test_the_job_runs_on_while_the_client_refuses_to_stop(on_terminal):
     launch, press = on_terminal("mcp")
     press(b"catch SIGTSTP\n")
