@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from proxy.insight.totals import REASONING_DROPPED, REASONING_REFUSED, REFUSED_AFTER_CLIENTS_EDIT
 from proxy.insight.wording import count
 from proxy.store.rows import RequestRow
 
@@ -29,15 +30,13 @@ def summary_line(rows: Sequence[RequestRow]) -> str:
 
 def warnings(rows: Sequence[RequestRow]) -> list[str]:
     found = []
-    if refused := [row for row in rows if row.binding_errors]:
-        is_clients = all(row.prefix == "client_edit" for row in refused)
-        cause = "The client had edited its own history." if is_clients else "See `limpet conversations`."
-        found.append(
-            f"the provider answered {count(len(refused), 'request')} with a binding 400, "
-            f"so earlier reasoning may have been dropped. {cause}"
-        )
-    if dropped := sum(row.transformations for row in rows):
-        found.append(f"the provider dropped or flagged {count(dropped, 'thinking block')}.")
+    refused = [row for row in rows if row.binding_errors]
+    if by_client := sum(row.prefix == "client_edit" for row in refused):
+        found.append(f"{count(by_client, 'request')} {REFUSED_AFTER_CLIENTS_EDIT}")
+    if others := len(refused) - by_client:
+        found.append(REASONING_REFUSED.format(count(others, "request")))
+    if dropped := sum(row.transformations > 0 for row in rows):
+        found.append(REASONING_DROPPED.format(count(dropped, "request")))
     if changed := sum(row.prefix == "limpet_changed" for row in rows):
         found.append(
             f"Limpet changed history that it had forwarded, in {count(changed, 'request')}. Please report this."

@@ -7,6 +7,20 @@ from typing import Any, Self
 
 from proxy.insight.wording import count
 
+REASONING_REFUSED = (
+    "The provider refused earlier reasoning in {}, because the history before it had changed. The model may have gone "
+    "on without that reasoning; your messages and files are intact. This happens when a conversation is continued "
+    "without Limpet, or after its decisions were removed, so always resume it through Limpet."
+)
+REFUSED_AFTER_CLIENTS_EDIT = (
+    "had earlier reasoning refused after the client's own edit of its history, so the model may have gone on without "
+    "it. Limpet did not cause this. `limpet doctor` checks for the settings that are known to."
+)
+REASONING_DROPPED = (
+    "Some of the model's earlier reasoning was dropped, or flagged as not matching its history, in {}. Your messages "
+    "and files are intact. If you always resumed this conversation through Limpet, please report this."
+)
+
 
 @dataclass(slots=True)
 class Totals:
@@ -121,15 +135,15 @@ class Totals:
             (unpriced, "request", "had no known price or cache counts: left out of dollars. See the prices setting."),
             (self.unpriced_rounds, "judge round", "had an unknown cost, so the true net is lower than the known part."),
             (self.cut_short, "answer", "ended before the output was counted, so somewhat more was spent."),
-            (self.client_binding_errors, "request", "had earlier reasoning refused after the client's own edit."),
+            (self.client_binding_errors, "request", REFUSED_AFTER_CLIENTS_EDIT),
         ]
         return [f"{count(number, noun)} {rest}" for number, noun, rest in notes if number]
 
     def _warnings(self) -> list[str]:
         notes = [
             (self.prefix_changes, "Limpet changed history that it had forwarded, in {}. Please report this."),
-            (self.binding_errors, "The provider refused earlier reasoning as bound to another history, in {}."),
-            (self.signed_lost, "Signed blocks were dropped or flagged in {}."),
+            (self.binding_errors, REASONING_REFUSED),
+            (self.signed_lost, REASONING_DROPPED),
         ]
         return [text.format(count(number, "request")) for number, text in notes if number]
 

@@ -31,7 +31,7 @@ def test_a_run_keeps_the_base_url_as_upstream_and_ends_with_a_summary(launchers,
     assert status == 5
     assert {received.path for received in simulator.log if received.method == "POST"} == {"/gateway/v1/messages"}
     assert "limpet: 2 requests" in errors
-    assert "warning: the provider answered 1 request with a binding 400" in errors
+    assert "warning: The provider refused earlier reasoning in 1 request, because" in errors
     assert errors.endswith("resume with: limpet claude --level=balanced --resume session-1\n")
     assert not list(private_home.glob(".claude*"))
     assert [path.name for path in launchers.project.iterdir()] == ["proxy.py"]

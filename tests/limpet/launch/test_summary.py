@@ -32,5 +32,5 @@ def test_the_session_to_resume_is_not_a_subagents_and_not_an_option():
 
 
 def test_a_binding_400_is_laid_to_the_client_only_when_it_edited_its_history():
-    assert "client had edited" in warnings([row(binding_errors=1, prefix="client_edit")])[0]
-    assert "client had edited" not in warnings([row(binding_errors=1, prefix="first")])[0]
+    assert "Limpet did not cause this" in warnings([row(binding_errors=1, prefix="client_edit")])[0]
+    assert "always resume it through Limpet" in warnings([row(binding_errors=1, prefix="first")])[0]
