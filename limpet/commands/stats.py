@@ -1,5 +1,6 @@
 """`limpet stats`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,7 +18,9 @@ def command(
     project: Project = None,
     client: Client = None,
     session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session of a client.")] = None,
-    line: Annotated[bool, typer.Option("--line", help="One line for a status bar, about today.")] = False,
+    line: Annotated[
+        bool, typer.Option("--line", help="One line for a status bar: about the client's session, or today.")
+    ] = False,
     as_json: AsJson = False,
     state_dir: StateDir = None,
     store: Store = None,
@@ -26,11 +29,15 @@ def command(
     """Show what Limpet saved in the last 30 days, net of recalls and the judge."""
     from limpet.inspect.figures import print_stats, status_line
     from limpet.inspect.screen import Screen
+    from limpet.inspect.status_bar import Caller, is_paused, read_caller
     from proxy.costs.rates import no_rates, rate_finder
     from proxy.insight.overview import Overview, Selection
 
     if line and as_json:
         raise LimpetError("give --line or --json, not both.")
+    # A script that narrows the figures itself may be reading its own list from standard input.
+    caller = read_caller() if line and (days, project, client, session) == (None,) * 4 else Caller()
+    session = session or caller.session
     if days is None:
         days = 0 if session else 1 if line else 30
     with sources_for(config, state_dir, store) as sources:
@@ -39,7 +46,7 @@ def command(
         if as_json:
             print_json(stats)
         elif line:
-            print(status_line(stats))
+            print(status_line(stats, is_paused(sources, session, folder_name(project or Path(caller.folder or "")))))
         elif stats["conversations"]:
             print_stats(Screen(), stats)
         else:

@@ -36,9 +36,10 @@ def _saving(report: Report) -> str:
     return f"{compact(tokens['net'])} ({percent(tokens['net_share'])})"
 
 
-def status_line(report: Report) -> str:
+def status_line(report: Report, is_paused: bool = False) -> str:
+    start = "limpet: paused | " if is_paused else "limpet: "
     if not report["requests"]:
-        return "limpet: no requests"
+        return start + "no requests"
     tokens, measured = report["tokens"], report["measured"]
     if not tokens:
         parts = ["savings unknown"]
@@ -48,7 +49,7 @@ def status_line(report: Report) -> str:
         verb, share = "saved" if tokens["net"] >= 0 else "lost", tokens["net_share"]
         parts = [f"~{compact(abs(tokens['net']))} tokens {verb} ({percent(share and abs(share))})"]
     parts += [f"cache {percent(measured['cache_read_share'])}", count(measured["recalls"], "recall")]
-    return "limpet: " + " | ".join(parts + ["WARNING: see limpet stats"] * bool(report["warnings"]))
+    return start + " | ".join(parts + ["WARNING: see limpet stats"] * bool(report["warnings"]))
 
 
 def print_totals(screen: Screen, report: Report) -> None:
