@@ -1,6 +1,7 @@
 """An OpenAI model as the judge, through Chat Completions, which every compatible server speaks."""
 
-from typing import TYPE_CHECKING
+import re
+from typing import TYPE_CHECKING, Final
 
 from judge.remote import prompt
 from judge.remote.briefing import Json, as_text
@@ -10,6 +11,10 @@ if TYPE_CHECKING:
     import httpx2
 
 _TOO_LONG = ("context_length_exceeded", "context length", "context window", "context size")
+_EFFORTS: Final = ("none", "minimal", "low", None)
+"""Least first, since a round has a deadline. Models differ in which they take, and None sends no such field."""
+_BAD_REQUEST = (400, 422)
+_ABOUT_EFFORT = re.compile(r"reasoning|effort|think", re.IGNORECASE)
 
 
 class Service:
@@ -19,6 +24,7 @@ class Service:
 
     def __init__(self, access: Access) -> None:
         self.access = access
+        self._refused_efforts = 0
 
     def connect(self) -> "httpx2.AsyncClient":
         from openai import AsyncOpenAI
@@ -31,11 +37,13 @@ class Service:
         return http
 
     async def ask(self, state: Json) -> Answer:
-        from openai import APIStatusError
+        from openai import APIStatusError, omit
 
+        step = self._refused_efforts
         try:
             reply = await self._completions.create(
                 model=self.access.model,
+                reasoning_effort=_EFFORTS[step] or omit,
                 max_completion_tokens=prompt.output_allowance(state),
                 messages=[{"role": "system", "content": prompt.SYSTEM}, {"role": "user", "content": as_text(state)}],
                 response_format={
@@ -44,6 +52,9 @@ class Service:
                 },
             )
         except APIStatusError as error:
+            if _EFFORTS[step] and error.status_code in _BAD_REQUEST and _ABOUT_EFFORT.search(error.message):
+                self._refused_efforts = max(self._refused_efforts, step + 1)  # Calls run in parallel.
+                return await self.ask(state)
             is_too_long = error.status_code == 413 or any(words in error.message for words in _TOO_LONG)
             raise ServiceError(error.status_code, is_too_long=is_too_long) from None
         choice = reply.choices[0]

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
@@ -29,6 +30,27 @@ _ADVICE = {
     404: "check judge_base_url and judge_model",
     422: "check judge_model",
 }
+_USUAL_WINDOWS = frozenset(2**power + off for power in range(11, 18) for off in (-1, 0))
+_MOST_CHARS_A_TOKEN = 5
+_WORD_OR_PUNCTUATION = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}| ?[^\s\w]+")
+"""Tokenizers split text about like this before they merge characters, so each such piece takes a token or more."""
+
+
+def _truncation(sent: str, tokens_read: object) -> str:
+    """The failure to report if the server read only part of `sent`, as some do in silence when their window is small.
+
+    The signs are a count that fills a usual window exactly, or one too low for the text by both measures.
+    """
+    if not isinstance(tokens_read, int) or tokens_read <= 0:
+        return ""
+    if tokens_read in _USUAL_WINDOWS or (
+        tokens_read * _MOST_CHARS_A_TOKEN < len(sent) and tokens_read < len(_WORD_OR_PUNCTUATION.findall(sent))
+    ):
+        return (
+            f"the server read only {tokens_read:,} tokens of {len(sent):,} characters: "
+            "raise its context length, or lower judge_budget_bytes"
+        )
+    return ""
 
 
 def _probabilities(briefing: Briefing, scores: object) -> dict[tuple[int, int], float]:
@@ -110,7 +132,8 @@ class RemoteJudge:
         verdicts.model = answer.model if isinstance(answer.model, str) and answer.model else verdicts.model
         verdicts.input_tokens = _sum(verdicts.input_tokens, answer.input_tokens)
         verdicts.output_tokens = _sum(verdicts.output_tokens, answer.output_tokens)
-        scores = {} if answer.failure else _probabilities(briefing, answer.scores)
+        failure = _truncation(as_text(briefing.state()), answer.input_tokens) or answer.failure
+        scores = {} if failure else _probabilities(briefing, answer.scores)
         verdicts.scores.update(scores)
         if not scores:
-            verdicts.failure = answer.failure or "the reply held no usable verdict"
+            verdicts.failure = failure or "the reply held no usable verdict"

@@ -6,6 +6,8 @@ import logging
 import threading
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from bench.simulator import Fault, Simulator
 from judge.factory import REMOTE, JudgeOptions, make_judge
@@ -193,6 +195,38 @@ async def test_a_private_authority_is_trusted_only_when_named(connect, simulator
     async with behind_tls(simulator.port, tmp_path / "ca.pem") as url:
         assert (await connect("jev", base_url=url).score(batch_of(BILLING))).scores == {}
         assert (await connect("jev", base_url=url, ca_bundle=tmp_path / "ca.pem").score(batch_of(BILLING))).scores
+
+
+@pytest.mark.parametrize(
+    ("functions", "tokens_read", "is_trusted"),
+    [(60, lambda real: 4_096, False), (60, lambda real: real // 2, False), (8, lambda real: 2_048, False),
+     (60, lambda real: real * 9 // 10, True), (60, lambda real: 0, True)],
+)  # fmt: skip
+async def test_a_server_that_reads_only_part_of_the_prompt_is_not_believed(functions, tokens_read, is_trusted, connect):
+    async def answer(request):
+        text = (await request.json())["messages"][-1]["content"]
+        verdicts = [{"id": name, "needed": 0} for name in json.loads(text)["spans"]]
+        choice = {"message": {"content": json.dumps({"verdicts": verdicts})}, "finish_reason": "stop"}
+        usage = {"prompt_tokens": tokens_read(len(text) // 4), "completion_tokens": 9}
+        return web.json_response({"choices": [choice], "usage": usage})
+
+    app = web.Application()
+    app.router.add_post("/chat/completions", answer)
+    async with TestServer(app) as server:
+        batch = batch_of(module_text(f"step_{n}" for n in range(functions)))
+        verdicts = await connect("openai", base_url=str(server.make_url(""))).score(batch)
+    assert (bool(verdicts.scores), "raise its context length" in verdicts.failure) == (is_trusted, not is_trusted)
+    assert verdicts.output_tokens == 9
+
+
+@pytest.mark.parametrize("refusals", range(4))
+async def test_the_least_reasoning_effort_that_the_server_takes_is_asked_for(refusals, connect, simulator):
+    simulator.inject(Fault(on="judge", status=400, message="Unsupported value: 'reasoning_effort'", times=refusals))
+    judge = connect("openai")
+    assert (await judge.score(batch_of(BILLING))).scores
+    assert (await judge.score(batch_of(MAIL))).scores
+    tried = ["none", "minimal", "low", "unset"][: refusals + 1]
+    assert [call.json.get("reasoning_effort", "unset") for call in simulator.judge_log] == [*tried, tried[-1]]
 
 
 async def test_nothing_to_judge_makes_no_call(connect, simulator):
