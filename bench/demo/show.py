@@ -13,6 +13,7 @@ from rich.text import Text
 from bench.demo.run import Bill, Demo, ToolResult
 from policies.decision import JUDGE, NOISE, RECALL, REPEAT
 from proxy.base.terminal import one_line
+from proxy.insight.wording import dollars
 
 _WHY = {
     NOISE: ("{} lines of noise out", "green"),
@@ -120,7 +121,7 @@ def _bills(demo: Demo) -> Iterator[RenderableType]:
         "Context at the end, tokens": lambda bill: f"{bill.last_context_tokens:,}",
         "Input in all, tokens": lambda bill: f"{bill.input_tokens:,}",
         "Of that, read from the cache": lambda bill: f"{bill.cache_read_tokens / bill.input_tokens:.0%}",
-        "Model cost at list prices": lambda bill: "unknown" if bill.usd is None else f"${bill.usd:.3f}",
+        "Model cost at list prices": lambda bill: dollars(bill.usd),
     }
     table = _table(demo.evidence.capitalize(), "Without", "With Limpet", right=(1, 2))
     for name, figure in rows.items():

@@ -1,24 +1,28 @@
-"""What the provider would have reported for a trimmed request, worked out from what it reported for the original.
-
-Starting from recorded usage keeps all that logs leave out (system prompt, tools, reasoning) and every cache expiry
-that really happened. Only the trimmed characters are estimated.
-"""
+"""Follows where a recording's trimmed text lies in the cache, and has the bill model work out the usage from that."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import median
 
 from bench.replay.needs import ResultNeeds
 from bench.replay.wire import caches_for_an_hour
 from bench.runs.tokens import CHARS_PER_TOKEN
 from bench.transcripts import Recording
+from proxy.costs.bill import (
+    MIN_SAMPLE_CHARS,
+    PLAUSIBLE_CHARS_PER_TOKEN,
+    RECALL_OUTPUT_TOKENS,
+    extra_request,
+    measured_chars_per_token,
+    resized,
+)
+from proxy.costs.lifetimes import HOUR, LIFETIME_SECONDS, lifetime_of
 from proxy.costs.usage import Usage
 
-RECALL_OUTPUT_TOKENS = 150
-"""A short thought and one `echo` call."""
-MIN_SAMPLE_CHARS, MIN_SAMPLES, PLAUSIBLE_CHARS_PER_TOKEN = 2_000, 5, (1.5, 6.0)
-LIFETIME_SECONDS = {"messages": 300, "responses": 1_800, "chat": 1_800}
+__all__ = ["LIFETIME_SECONDS", "MIN_SAMPLE_CHARS", "PLAUSIBLE_CHARS_PER_TOKEN", "RECALL_OUTPUT_TOKENS", "Bill"]
+
+MIN_SAMPLES = 5
+"""Logs leave out some of what a prompt holds, so a few measurements of its growth prove little."""
 
 
 class Bill:
@@ -53,25 +57,13 @@ class Bill:
         read = max(0, min(total, round(usage.cache_read - saved + self._saved_in_tail(number, uncached))))
         if changed_from is not None and usage.cache_read > self._tokens_before(changed_from):
             read = min(read, self._fixed_prefix())
-        return self._with_writes(number, total, read, usage.output)
+        return resized(usage, total, read, dialect=self._recording.dialect, hourly=self._hourly[number])
 
     def recall(self, number: int, trimmed: Usage, chars: int) -> Usage:
         """One more request, straight after `trimmed`: all of that from the cache, then the recalled text."""
-        context = trimmed.input or 0
-        total = context + round(chars / self.chars_per_token) + RECALL_OUTPUT_TOKENS
-        return self._with_writes(number, total, context, RECALL_OUTPUT_TOKENS)
-
-    def _with_writes(self, number: int, total: int, read: int, output: int | None) -> Usage:
-        """Split what was not read between plain input and writes, as the recorded request did."""
-        usage = self._recorded[number] or Usage()
-        if usage.cache_write is None:
-            return Usage(total, read, None, None, output)
-        uncached = (usage.input or 0) - (usage.cache_read or 0)
-        if usage.cache_write:  # What stayed plain input lies after the last cache mark, and does not grow.
-            write = max(0, total - read - (uncached - usage.cache_write))
-            return Usage(total, read, write, round(write * (usage.cache_write_1h or 0) / usage.cache_write), output)
-        write = max(0, total - read - uncached) if read and self._recording.dialect == "messages" else 0
-        return Usage(total, read, write, write if self._hourly[number] else 0, output)
+        usage, tokens = self._recorded[number] or Usage(), round(chars / self.chars_per_token)
+        dialect, hourly = self._recording.dialect, self._hourly[number]
+        return extra_request(usage, trimmed.input or 0, tokens, dialect=dialect, hourly=hourly)
 
     def _saved_in_tail(self, number: int, tokens: float) -> float:
         """The tokens saved within the last `tokens` of the original prompt."""
@@ -115,17 +107,13 @@ class Bill:
         before, now = self._recording.requests[number - 1 : number + 1]
         if before.at is None or now.at is None or not before.usage:
             return None
-        lifetime = 3_600 if self._hourly[number - 1] else LIFETIME_SECONDS[self._recording.dialect]
+        lifetime = HOUR if self._hourly[number - 1] else lifetime_of(self._recording.dialect)
         return min(tokens, before.usage.input or 0) if now.at - before.at <= lifetime else 0
 
     def _measure_chars_per_token(self) -> float:
-        """From how the reported prompt grew after large results, since tokenizers differ by model."""
-        samples = []
-        for number, before in enumerate(self._recorded[:-1], 1):
-            tokens = (self._growth(number) or 0) - (before.output or 0) if before else 0
-            if tokens > 0 and self._new_chars[number] >= MIN_SAMPLE_CHARS:
-                samples.append(self._new_chars[number] / tokens)
-        low, high = PLAUSIBLE_CHARS_PER_TOKEN
-        if len(samples) >= MIN_SAMPLES and low <= median(samples) <= high:
-            return median(samples)
-        return CHARS_PER_TOKEN[self._recording.dialect]
+        growths = [
+            (self._new_chars[number], (self._growth(number) or 0) - (before.output or 0))
+            for number, before in enumerate(self._recorded[:-1], 1)
+            if before
+        ]
+        return measured_chars_per_token(growths, MIN_SAMPLES) or CHARS_PER_TOKEN[self._recording.dialect]

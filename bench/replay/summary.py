@@ -14,7 +14,7 @@ from bench.replay.report import ALL, Report, Row, Slice
 from bench.report.stats import Interval
 from bench.transcripts import Note
 from proxy.base.terminal import one_line
-from proxy.insight.wording import count
+from proxy.insight.wording import count, dollars, percent
 
 SHOWN = 5
 """Of each list that can be long. `--json` has more."""
@@ -60,7 +60,7 @@ def nothing_to_replay(notes: Sequence[Note]) -> str:
 def _client(report: Report, client: str, rows: list[Row]) -> Iterator[RenderableType]:
     main = report.row(client)
     facts = [count(main.conversations, "conversation"), count(main.requests, "request")]
-    facts += [f"{_dollars(main.bill.without_limpet)} without Limpet"] if main.bill else []
+    facts += [f"{dollars(main.bill.without_limpet)} without Limpet"] if main.bill else []
     table = _table("Policy", "Cut", "Missed", "IDs\nkept", "Lines\nkept", "Breaks", "Bill saved")
     for row in rows:
         table.add_row(
@@ -83,7 +83,7 @@ def _slices(heading: str, slices: dict[str, Slice]) -> Table:
     table = _table(heading, "Of text", "Cut", "Misses", "IDs kept", "Lines kept")
     for name, each in slices.items():
         if each.missed_requests or (each.share_of_text or 0) >= MIN_SHARE_OF_TEXT:
-            shares = _percent(each.share_of_text), _percent(each.cut)
+            shares = percent(each.share_of_text), percent(each.cut)
             kept = _kept(each.identifiers_kept), _kept(each.lines_kept)
             table.add_row(
                 _plain(name if len(name) <= 28 else f"...{name[-25:]}"), *shares, f"{each.missed_requests:,}", *kept
@@ -139,23 +139,23 @@ def _verdict(report: Report) -> RenderableType:
         way = "lower" if row.bill.saved >= 0 else "HIGHER"
         spread = f" (95% interval for the saving: {bounds})" if (bounds := _range(share, 1)) else ""
         sentences.append(
-            f"- The bill would have been {_percent(abs(share.value))} {way}: "
-            f"{_dollars(abs(row.bill.saved))} of {_dollars(row.bill.without_limpet)}{spread}."
+            f"- The bill would have been {percent(abs(share.value))} {way}: "
+            f"{dollars(abs(row.bill.saved))} of {dollars(row.bill.without_limpet)}{spread}."
         )
         if row.conversations_costing_more and row.conversations > 1:
             sentences.append(f"- {count(row.conversations_costing_more, 'conversation')} would have cost more.")
     else:
         sentences.append("- The effect on the bill is unknown, for want of recorded usage or a price.")
     if row.cut:
-        tokens = f", or {_percent(saved.value)} of all input tokens" if (saved := row.input_tokens_saved) else ""
-        sentences.append(f"- {_percent(row.cut.value)} of tool output would have been cut{tokens}.")
+        tokens = f", or {percent(saved.value)} of all input tokens" if (saved := row.input_tokens_saved) else ""
+        sentences.append(f"- {percent(row.cut.value)} of tool output would have been cut{tokens}.")
     missed = f"{row.missed_requests:,} of {count(row.requests, 'request')}"
     sentences.append(f"- In {missed}, the agent used something that would have been hidden.")
     sentences.append(f"- {count(row.prefix_breaks, 'prefix break')} and {count(row.errors, 'error')}.")
     best = max((other for other in report.rows if other.client == ALL), key=_share_saved)
     if _share_saved(best) >= max(0, _share_saved(row)) + NOTABLE_SHARE:
         risk = f"{best.missed_requests:,} missed"
-        sentences.append(f"- The largest saving is from {best.arm}: {_percent(_share_saved(best))}, with {risk}.")
+        sentences.append(f"- The largest saving is from {best.arm}: {percent(_share_saved(best))}, with {risk}.")
     if report.interrupted:
         sentences.append("- The replay was interrupted: this covers only the conversations that had finished.")
     return Group(_plain(sentences[0], "bold cyan"), *(_plain(sentence) for sentence in sentences[1:]))
@@ -188,12 +188,12 @@ def _plain(text: str, style: str = "") -> Text:
 def _saving(row: Row) -> Text:
     if row.bill is None or row.bill.saved is None:
         return Text("unknown")
-    return Text(f"{_dollars(row.bill.saved)}, ").append_text(_with_range(row.bill.share_saved))
+    return Text(f"{dollars(row.bill.saved)}, ").append_text(_with_range(row.bill.share_saved))
 
 
 def _with_range(share: Interval | None, digits: int = 1) -> Text:
     bounds = _range(share, digits) if share else ""
-    return Text.assemble(_percent(_value(share), digits), (f"\n{bounds}" if bounds else "", "dim not bold"))
+    return Text.assemble(percent(_value(share), digits), (f"\n{bounds}" if bounds else "", "dim not bold"))
 
 
 def _value(share: Interval | None) -> float | None:
@@ -206,14 +206,6 @@ def _range(share: Interval, digits: int) -> str:
     return f"{share.low * 100:.{digits}f}{' to ' if share.low < 0 else '-'}{share.high:.{digits}%}"
 
 
-def _percent(share: float | None, digits: int = 1) -> str:
-    return "n/a" if share is None else f"{share:.{digits}%}"
-
-
 def _kept(share: float | None) -> str:
     """Only a share with nothing lost reads as 100%."""
-    return "100%" if share == 1 else _percent(share and min(share, 0.9999), 2)
-
-
-def _dollars(amount: float) -> str:
-    return f"{'-' if amount < 0 else ''}${abs(amount):,.{2 if abs(amount) < 100 else 0}f}"
+    return "100%" if share == 1 else percent(share and min(share, 0.9999), 2)

@@ -1,27 +1,16 @@
-"""Figures as text. A missing one reads "unknown"."""
+"""Figures as text: the formatters that every command uses, and one for intervals."""
 
 from collections.abc import Callable
 
 from bench.report.stats import Interval
-from proxy.insight.wording import UNKNOWN
+from proxy.insight import wording
+from proxy.insight.wording import UNKNOWN, number, percent
 
-
-def number(value: float | None, places: int = 0) -> str:
-    return UNKNOWN if value is None else f"{value:,.{places}f}"
+__all__ = ["dollars", "interval", "number", "percent"]
 
 
 def dollars(value: float | None) -> str:
-    if value is None:
-        return UNKNOWN
-    return f"${value:,.{0 if not value else 2 if value >= 10 else 3 if value >= 0.01 else 5}f}"
-
-
-def percent(share: float | None, *, signed: bool = False) -> str:
-    """`share` runs from 0 to 1."""
-    if share is None:
-        return UNKNOWN
-    rounded = round(share * 100, 1) or 0.0  # Never "-0.0".
-    return f"{rounded:{'+' if signed and rounded else ''}.1f}%"
+    return wording.dollars(value)  # Its parameter was released under another name here.
 
 
 def interval(estimate: Interval | None, show: Callable[[float], str] = percent) -> str:

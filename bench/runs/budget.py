@@ -14,6 +14,7 @@ from proxy.base.private import private_file
 from proxy.costs.prices import PER_MILLION, PriceOverrides, cost, rates
 from proxy.costs.usage import Usage
 from proxy.errors import CheckFailed, LimpetError
+from proxy.insight.wording import dollars
 
 
 class BudgetStop(CheckFailed):
@@ -69,7 +70,7 @@ class Budget:
             self._refuse_unsettled()
             if self._spent + sum(self._open.values()) + usd > self.limit_usd:
                 raise BudgetStop(
-                    f"${self._spent:.2f} is spent and the next request could cost ${usd:.2f}, which would pass "
+                    f"{dollars(self._spent)} is spent and the next request could cost {dollars(usd)}, which would pass "
                     f"--max-cost-usd {self.limit_usd:g}. Raise it and repeat the command to resume."
                 )
             reservation = Reservation(os.urandom(8).hex(), model or "", usd)
@@ -103,7 +104,7 @@ class Budget:
         if unsettled := [usd for name, usd in self._open.items() if name not in self._in_flight]:
             raise BudgetStop(
                 f"{len(unsettled)} unsettled reservation(s) in {self._path}: the provider may have billed up to "
-                f"${sum(unsettled):.2f} that no usage accounts for. To count that as spent and resume, repeat the "
+                f"{dollars(sum(unsettled))} that no usage accounts for. To count that as spent and resume, repeat the "
                 "command with --charge-unsettled."
             )
 

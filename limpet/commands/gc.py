@@ -36,16 +36,16 @@ class Resuming:
 
 
 def _resuming(conversation: str, last: "RequestRow", settings: "Settings") -> Resuming:
-    from policies.epoch import DEFAULT_LIFETIME
     from policies.gate import estimate_tokens
+    from proxy.costs.bill import miss_cost, write_rate
+    from proxy.costs.lifetimes import HOUR
     from proxy.costs.prices import PER_MILLION, rates
 
     restored = max(0, estimate_tokens(last.saved_chars + last.cleared_chars - last.recalled_chars))
-    cached = last.input if time.time() - last.at < (last.lifetime or DEFAULT_LIFETIME) else 0
+    cached = last.input if time.time() - last.at < (last.lifetime or HOUR) else 0  # Unstated ones can be long.
     rate, usd = rates(last.model, settings.prices, input_tokens=(last.input or 0) + restored), None
     if rate and cached is not None:
-        write = rate.cache_write_1h if last.lifetime == 3_600 else rate.cache_write
-        usd = (restored * write + cached * (write - rate.cache_read)) * PER_MILLION
+        usd = restored * write_rate(rate, last.lifetime) * PER_MILLION + miss_cost(rate, cached, last.lifetime)
     is_bound = last.dialect == "messages" and bool(last.saved_chars or last.recalled_chars)
     return Resuming(conversation, restored, usd, (last.signed_in + (last.signed_out or 0)) * is_bound)
 

@@ -8,12 +8,10 @@ from typing import Any, ClassVar, Literal
 
 from policies.conversation import Call, Event, Result, Text
 from proxy.base.jsonspans import JsonPath, loads
+from proxy.costs.lifetimes import LIFETIMES
 from proxy.costs.usage import Usage
 
 Json = dict[str, Any]
-
-LIFETIMES = {"5m": 300, "30m": 1_800, "1h": 3_600, "12h": 43_200, "24h": 86_400}
-"""Cache lifetimes in seconds, by the name that a request gives them."""
 
 _TEXT_ROLES: dict[str, Literal["human", "assistant"]] = {"user": "human", "assistant": "assistant"}
 

@@ -6,9 +6,9 @@ from typing import Any
 from policies.conversation import Signed, Text
 from policies.keys import digest
 from proxy.base.jsonspans import loads
+from proxy.costs.lifetimes import FIVE_MINUTES, LIFETIMES
 from proxy.costs.usage import Usage
 from proxy.dialects.base import (
-    LIFETIMES,
     Dialect,
     Json,
     Parsed,
@@ -30,7 +30,7 @@ _DELTA_FIELDS = ("text", "thinking", "signature", "partial_json", "content")
 
 def _lifetime(marked: object) -> int:
     mark = member(marked, "cache_control")
-    return LIFETIMES.get(string(mark.get("ttl")), LIFETIMES["5m"]) if isinstance(mark, dict) else 0
+    return LIFETIMES.get(string(mark.get("ttl")), FIVE_MINUTES) if isinstance(mark, dict) else 0
 
 
 def _blocks(content: object) -> list[Any]:

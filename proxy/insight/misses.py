@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from proxy.costs.lifetimes import lifetime_of
+from proxy.insight.wording import duration
 from proxy.store.rows import RequestRow
 
 Cause = Literal["idle", "model", "tools", "system", "client_edit", "limpet", "thinking", "session", "unexplained"]
@@ -21,7 +23,6 @@ CAUSE_NAMES: dict[Cause, str] = {
 }
 _MIN_LOST_TOKENS = 1_024
 """Providers cache in blocks, and leave a short tail out."""
-_MESSAGES_LIFETIME, _OPENAI_LIFETIME = 300, 1_800
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,11 +49,6 @@ def find_miss(row: RequestRow, before: RequestRow, unanswered: Sequence[RequestR
     return miss if lost > _MIN_LOST_TOKENS or miss.cause == "limpet" else None
 
 
-def _duration(seconds: float) -> str:
-    minutes = round(seconds / 60)
-    return f"{minutes} min" if minutes < 120 else f"{minutes / 60:.0f} h"
-
-
 def _differs(one: str | None, other: str | None) -> bool:
     return bool(one and other and one != other)
 
@@ -61,11 +57,11 @@ def _cause(row: RequestRow, before: RequestRow, tries: list[RequestRow]) -> tupl
     verdicts = {one.prefix: one.prefix_where or "" for one in tries}
     edited = verdicts.get("client_edit", "")
     idle = row.at - before.at
-    lifetime = before.lifetime or (_MESSAGES_LIFETIME if row.dialect == "messages" else _OPENAI_LIFETIME)
+    lifetime = lifetime_of(row.dialect, before.lifetime)
     if "limpet_changed" in verdicts:
         return "limpet", "Limpet changed history that it had forwarded. This is a bug: please report it."
     if idle > lifetime:
-        return "idle", f"Idle for {_duration(idle)}; the cache lasts {_duration(lifetime)}."
+        return "idle", f"Idle for {duration(idle)}; the cache lasts {duration(lifetime)}."
     if _differs(row.model, before.model):
         return "model", f"The model changed from {before.model} to {row.model}."
     if edited == "tools" or _differs(row.tools_digest, before.tools_digest):

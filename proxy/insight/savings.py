@@ -6,18 +6,19 @@ is priced as the cache would have priced it: written when it first appears, and 
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from statistics import median
+from functools import partial
+from math import copysign
 from typing import NamedTuple
 
 from policies.gate import CHARS_PER_TOKEN
+from proxy.costs.bill import added_cost, measured_chars_per_token
+from proxy.costs.lifetimes import HOUR
 from proxy.costs.prices import PER_MILLION, Rates, cost_at
 from proxy.costs.rates import RateFinder
 from proxy.insight.misses import Miss, cached_tokens, find_miss
 from proxy.insight.totals import Totals
 from proxy.store.rows import JudgeRow, RequestRow
 
-_MIN_SAMPLE_CHARS = 2_000
-_PLAUSIBLE_CHARS_PER_TOKEN = (1.5, 6.0)
 _CACHE_BLOCK_TOKENS = 256
 
 
@@ -51,16 +52,13 @@ def _forwarded_result_chars(row: RequestRow) -> int:
 
 def chars_per_token(rows: Sequence[RequestRow]) -> float:
     """From how the provider's count grew when large results arrived, since tokenizers differ."""
-    by_id, samples = {row.id: row for row in rows}, []
-    low, high = _PLAUSIBLE_CHARS_PER_TOKEN
+    by_id, growths = {row.id: row for row in rows}, []
     for row in rows:
         parent = by_id.get(row.parent or "")
         if parent and row.prefix == "stable" and row.input and parent.input and parent.output is not None:
             chars = _forwarded_result_chars(row) - _forwarded_result_chars(parent)
-            tokens = row.input - parent.input - parent.output
-            if chars >= _MIN_SAMPLE_CHARS and low * tokens <= chars <= high * tokens:
-                samples.append(chars / tokens)
-    return median(samples) if samples else CHARS_PER_TOKEN
+            growths.append((chars, row.input - parent.input - parent.output))
+    return measured_chars_per_token(growths) or CHARS_PER_TOKEN
 
 
 def _parents_first(rows: Sequence[RequestRow]) -> Iterator[RequestRow]:
@@ -135,7 +133,8 @@ def _add_tokens(step: Step, sent: int, is_extra: bool) -> None:
 
 def _add_dollars(step: Step, sent: int, is_extra: bool, rate: Rates) -> None:
     row, totals = step.row, step.totals
-    spent = cost_at(rate, row.usage if row.output is not None else replace(row.usage, output=0))
+    usage = replace(row.usage, output=row.output or 0)
+    spent = cost_at(rate, usage)
     if spent is None:
         return
     totals.priced, totals.spent_usd = 1, spent.total
@@ -143,15 +142,14 @@ def _add_dollars(step: Step, sent: int, is_extra: bool, rate: Rates) -> None:
         asking = step.before.row.output or 0 if step.before else 0
         totals.recall_usd = spent.total - spent.output + asking * rate.output * PER_MILLION
         return
-    read = rate.cache_read * PER_MILLION
-    fresh = spent.cache_write / row.cache_write if row.cache_write else rate.input * PER_MILLION
+    price = partial(added_cost, rate, usage, dialect=row.dialect, hourly=row.lifetime == HOUR)
     totals.omitted_usd, totals.recall_usd, totals.shadow_usd = (
-        min(tokens, cached) * read + (tokens - min(tokens, cached)) * fresh
-        for tokens, cached in zip(step.change, _change_in_cache(step), strict=True)
+        price(tokens, min(tokens, cached)) for tokens, cached in zip(step.change, _change_in_cache(step), strict=True)
     )
     if step.miss and step.miss.cause == "limpet" and step.before:
         new_anyway = max(0, (step.without_limpet or 0) - (step.before.without_limpet or 0))
-        rewritten = (sent - (row.cache_read or 0) - new_anyway) * (fresh - read)
+        lost = sent - (row.cache_read or 0) - new_anyway
+        rewritten = copysign(price(abs(lost), 0) - price(abs(lost), abs(lost)), lost)
         totals.rewrite_usd, totals.omitted_usd = max(0.0, rewritten), totals.omitted_usd - min(0.0, rewritten)
 
 

@@ -1,8 +1,10 @@
-"""Numbers and reasons in words."""
+"""Numbers and reasons in words, for every command and report. A missing number reads "unknown"."""
 
 from policies.decision import CLEARED, INDEX, JUDGE, NOISE, RECALL, REPEAT, WARNING
 
 UNKNOWN = "unknown"
+_CENT_PLACES, _MOST_PLACES = 2, 6
+_MINUTE, _HOUR = 60, 3_600
 
 REASONS = {
     REPEAT: "Already visible",
@@ -28,11 +30,28 @@ def compact(number: float | None) -> str:
     return f"{rounded / size:g}{suffix}"
 
 
-def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.1%}"
+def number(value: float | None, places: int = 0) -> str:
+    return UNKNOWN if value is None else f"{value:z,.{places}f}"
+
+
+def percent(share: float | None, places: int = 1, *, signed: bool = False) -> str:
+    """`share` runs from 0 to 1. What rounds to zero has no sign."""
+    if share is None:
+        return UNKNOWN
+    return f"{share:{'+' if signed and round(share * 100, places) else ''}z.{places}%}"
 
 
 def dollars(amount: float | None) -> str:
+    """Cents, or two significant digits where cents would show fewer: $1,204.50, $0.05, $0.034, -$0.004."""
     if amount is None:
         return UNKNOWN
-    return f"{'-' if amount < 0 else ''}${abs(amount):,.{4 if 0 < abs(amount) < 0.01 else 2}f}"
+    size = abs(amount) if abs(amount) >= 0.1 else round(float(f"{abs(amount):.2g}"), _MOST_PLACES)
+    places = _CENT_PLACES if size >= 0.1 else len(f"{size:.{_MOST_PLACES}f}".partition(".")[2].rstrip("0"))
+    return f"{'-' if amount < 0 and size else ''}${size:,.{max(places, _CENT_PLACES)}f}"
+
+
+def duration(seconds: float) -> str:
+    """In the one unit that suits it: 45 s, 27 min, 3 h."""
+    if round(seconds) < _MINUTE:
+        return f"{seconds:.0f} s"
+    return f"{seconds / _MINUTE:.0f} min" if round(seconds / _MINUTE) < 2 * _MINUTE else f"{seconds / _HOUR:.0f} h"

@@ -24,7 +24,7 @@ def test_a_failure_is_paid_for_and_an_invalid_trial_is_shown_but_not_counted(tmp
     assert summary["cost_per_success"] == pytest.approx(1.2)
     assert (paired["pairs"], paired["success"]["value"]) == (2, -0.5)
     assert paired["cost_per_success"]["value"] == pytest.approx(0.2)
-    assert "| invalid | outage | $9.000 |" in markdown(report)
+    assert "| invalid | outage | $9.00 |" in markdown(report)
 
 
 def test_equal_success_in_few_trials_is_not_certainty(tmp_path):

@@ -1,7 +1,8 @@
 from dataclasses import replace
 
-from bench.replay.bill import RECALL_OUTPUT_TOKENS, Bill
+from bench.replay.bill import Bill
 from bench.replay.needs import find_needs
+from proxy.costs.bill import RECALL_OUTPUT_TOKENS
 from proxy.costs.usage import Usage
 from tests.support.transcripts import recording_of
 

@@ -1,0 +1,66 @@
+"""The bill model: what a provider would have reported for a prompt other than the one that it was sent.
+
+It starts from reported usage, which holds all that Limpet cannot see (hidden prompts, reasoning, every real expiry),
+and estimates only the difference. `limpet stats` puts omitted text back with it, and replay takes such text out.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from statistics import median
+
+from proxy.costs.lifetimes import HOUR
+from proxy.costs.prices import PER_MILLION, Rates, cost_at
+from proxy.costs.usage import Usage
+
+MIN_SAMPLE_CHARS = 2_000
+"""In a smaller result, the tokens round it outweigh its own."""
+PLAUSIBLE_CHARS_PER_TOKEN = (1.5, 6.0)
+RECALL_OUTPUT_TOKENS = 150
+"""A short thought and one `echo` call."""
+
+
+def measured_chars_per_token(growths: Iterable[tuple[int, int]], least_samples: int = 1) -> float | None:
+    """Tokenizers differ by model. `growths` pair the characters of new results with the tokens that they added."""
+    samples = [chars / tokens for chars, tokens in growths if chars >= MIN_SAMPLE_CHARS and tokens > 0]
+    low, high = PLAUSIBLE_CHARS_PER_TOKEN
+    return median(samples) if len(samples) >= least_samples and low <= median(samples) <= high else None
+
+
+def resized(usage: Usage, total: int, read: int, *, dialect: str, hourly: bool = False) -> Usage:
+    """`usage` for a prompt of `total` tokens, `read` of them cached. The rest is plain or written as it was in `usage`.
+
+    `hourly` gives the lifetime of the writes where `usage` has none to go by.
+    """
+    usage_read, usage = usage.cache_read or 0, replace(usage, cache_read=read)
+    if usage.cache_write is None:
+        return replace(usage, input=total)
+    uncached = (usage.input or 0) - usage_read
+    if usage.cache_write:  # What stayed plain input lies after the last cache mark, and does not grow.
+        write = max(0, total - read - (uncached - usage.cache_write))
+        long_write = round(write * (usage.cache_write_1h or 0) / usage.cache_write)
+    else:
+        write = max(0, total - read - uncached) if read and dialect == "messages" else 0
+        long_write = write if hourly else 0
+    return replace(usage, input=total, cache_write=write, cache_write_1h=long_write)
+
+
+def extra_request(usage: Usage, context: int, new_tokens: int, *, dialect: str, hourly: bool = False) -> Usage:
+    """One more request, such as a recall, straight after a prompt of `context` tokens: all cached but what is new."""
+    total = context + new_tokens + RECALL_OUTPUT_TOKENS
+    return replace(resized(usage, total, context, dialect=dialect, hourly=hourly), output=RECALL_OUTPUT_TOKENS)
+
+
+def added_cost(rate: Rates, usage: Usage, tokens: int, cached: int, *, dialect: str, hourly: bool = False) -> float:
+    """The dollars that `tokens` more would have added to a priced request, if `cached` more had been read."""
+    total, read = (usage.input or 0) + tokens, (usage.cache_read or 0) + cached
+    before, after = cost_at(rate, usage), cost_at(rate, resized(usage, total, read, dialect=dialect, hourly=hourly))
+    return after.total - before.total if before and after else 0.0
+
+
+def write_rate(rate: Rates, lifetime: int | None) -> float:
+    return rate.cache_write_1h if lifetime == HOUR else rate.cache_write
+
+
+def miss_cost(rate: Rates, tokens: int, lifetime: int | None) -> float:
+    """The dollars that it costs to write `tokens` again instead of reading them."""
+    return tokens * (write_rate(rate, lifetime) - rate.cache_read) * PER_MILLION
