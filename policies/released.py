@@ -60,6 +60,7 @@ MOVED = {
 MOVED_NAMES: dict[str, dict[str, str]] = {
     "bench.ab.arms": {"Driver": "bench.ab.arm", "Transport": "bench.ab.arm"},
     "bench.ab.rig": {"LEAST_COMPACTION_TRIGGER": "bench.ab.arms.compaction"},
+    "limpet.commands.bench.replay": {"MOST_JOBS": "limpet.replay_cli"},
 }
 """By a module's present path: the released names that have left it, and the module that now holds each.
 

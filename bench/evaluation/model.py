@@ -14,6 +14,8 @@ from proxy.errors import CheckFailed
 
 Json = dict[str, Any]
 MAX_OUTPUT_TOKENS = 2_000
+PREAMBLE_TOKENS = 2_000
+"""The most that a provider adds to a prompt, on tool use."""
 TIMEOUT_SECONDS = 600
 
 
@@ -64,7 +66,7 @@ class Model(ABC):
         self._budget = budget
 
     def ask(self, system: str, items: Sequence[Json], tools: Sequence[ToolSpec] = ()) -> Answer:
-        size = len(json.dumps([system, items, tools])) + 2_000  # The provider adds a preamble on tool use.
+        size = len(json.dumps([system, items, tools])) + PREAMBLE_TOKENS
         budget = self._budget
         reservation = budget and budget.reserve(self.name, size, MAX_OUTPUT_TOKENS)
         try:

@@ -84,7 +84,7 @@ async def drive(recording: Recording, arm: Arm, meter: Meter, state_dir: Path) -
     settings, witness = _isolated(arm.settings, state_dir), _Witness(meter.outcome)
     judge = arm.judge_for(recording) if arm.judge_for else judge_for(settings)
     now = next((request.at for request in recording.requests if request.at), 0.0)
-    endpoint, moves = Endpoint(DIALECTS[recording.dialect]), 0
+    endpoint, moves, known_items = Endpoint(DIALECTS[recording.dialect]), 0, 0
     with witness.listening(), open_store(settings) as store:
         async with Pipeline(settings, store, judge, observers=[witness], clock=lambda: now) as pipeline:
             for number, body in enumerate(request_bodies(recording)):
@@ -97,8 +97,8 @@ async def drive(recording: Recording, arm: Arm, meter: Meter, state_dir: Path) -
                 if exchange is None:  # Limpet relays a body that it cannot read.
                     meter.observe(number, body)
                     continue
-                _answer(exchange, meter, number, moved=len(exchange.regime.moves) > moves)
-                moves = len(exchange.regime.moves)
+                _answer(exchange, meter, number, known_items, moved=len(exchange.regime.moves) > moves)
+                moves, known_items = len(exchange.regime.moves), len(exchange.request.items)
                 await pipeline.finish(exchange)
 
 
@@ -109,8 +109,10 @@ def _isolated(settings: Settings, state_dir: Path) -> Settings:
     return settings.model_copy(update=changes)
 
 
-def _answer(exchange: Exchange, meter: Meter, number: int, *, moved: bool) -> None:
-    reply, dialect = meter.observe(number, exchange.body, moved=moved), exchange.request.dialect
+def _answer(exchange: Exchange, meter: Meter, number: int, known_items: int, *, moved: bool) -> None:
+    slots = (slot for item in exchange.request.items[known_items:] for slot in item.slots)
+    decisions = {slot.call_id: decision for slot in slots if (decision := exchange.decisions.get(slot.key))}
+    reply, dialect = meter.observe(number, exchange.body, moved=moved, decisions=decisions), exchange.request.dialect
     edit = {"type": CLEAR_TOOL_USES, "cleared_tool_uses": reply.cleared_tool_uses}
     exchange.reply.status = 200
     for event in reply_events(dialect.name, reply.usage, [edit] if reply.cleared_tool_uses else []):

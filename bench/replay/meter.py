@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from bench.replay.bill import Bill
 from bench.replay.needs import Needs, ResultNeeds, atoms_of, is_line
@@ -11,6 +12,8 @@ from bench.replay.tally import Counts, Miss, Outcome
 from bench.transcripts import Recording
 from policies.actions import describe
 from policies.conversation import Call
+from policies.decision import REPEAT, Decision
+from policies.kinds import main_kind
 from proxy.costs.prices import cost
 from proxy.costs.usage import Usage
 from proxy.settings import Settings
@@ -45,6 +48,24 @@ class Reply:
     cleared_tool_uses: int
 
 
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """A result that hid something when it was first forwarded."""
+
+    result: ResultNeeds
+    forwarded: tuple[str, ...]
+    kind: str
+    """One of `policies.kinds.KINDS`. It is a repeat only if repeats are all that the result hides."""
+    saved: int
+    """The characters that its omissions save. A fold hides nothing, so it does not count."""
+
+
+def _cut_of(result: ResultNeeds, forwarded: tuple[str, ...], decision: Decision) -> Cut:
+    unseen = tuple(edit for edit in decision.omissions if edit.reason != REPEAT)
+    kind = main_kind(replace(decision, edits=unseen)) or REPEAT
+    return Cut(result, forwarded, kind, sum(edit.saved for edit in decision.omissions))
+
+
 def source_of(result: ResultNeeds) -> Source:
     if result.call is None:
         return Source("unknown", "other", "unknown call")
@@ -58,16 +79,26 @@ def source_of(result: ResultNeeds) -> Source:
 class Meter:
     def __init__(self, recording: Recording, needs: Needs, sources: list[Source], arm: str, settings: Settings) -> None:
         self.outcome = Outcome(arm, recording.id, recording.session, recording.client, recording.project)
+        self.cuts: list[Cut] = []
         self._recording, self._needs, self._sources, self._settings = recording, needs, sources, settings
         self._provider = Provider(recording.dialect)
         self._bill = Bill(recording, needs.results)
         self._saved: dict[int, int] = {}  # By result: the characters that the model is not shown.
         self._hidden: dict[int, frozenset[str]] = {}
 
-    def observe(self, number: int, forwarded: bytes, *, moved: bool = False) -> Reply:
-        """Take request `number` as it was forwarded. `moved` says that a clearing boundary was recorded to move."""
+    def observe(
+        self, number: int, forwarded: bytes, *, moved: bool = False, decisions: Mapping[str, Decision] | None = None
+    ) -> Reply:
+        """Take request `number` as it was forwarded.
+
+        `moved` says that a clearing boundary was recorded to move. `decisions` are its new results', by call id.
+        """
         arrival = self._provider.receive(forwarded)
         for place, texts in arrival.shown.items():
+            held = self._needs.results[place]
+            is_new = held.first_request == number >= self._recording.inherited
+            if is_new and decisions and (decision := decisions.get(held.result.call_id)) and decision.omissions:
+                self.cuts.append(_cut_of(held, texts, decision))
             self._show(number, place, texts)
         usage = self._bill.trimmed(number, arrival.changed_from)
         if number >= self._recording.inherited:

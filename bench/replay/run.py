@@ -5,9 +5,10 @@ import multiprocessing
 import signal
 import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.pool import AsyncResult
 from pathlib import Path
+from typing import TypeVar
 
 from bench.replay.arms import Arm
 from bench.replay.driver import drive
@@ -16,35 +17,49 @@ from bench.replay.needs import find_needs
 from bench.replay.tally import Outcome
 from bench.transcripts import Recording
 
+Reading = TypeVar("Reading")
+Take = Callable[[Recording, Meter], Reading]
+
 
 def replay(recordings: Iterable[Recording], arms: Sequence[Arm], *, jobs: int = 1) -> Iterator[Outcome]:
     """An outcome for each recording and arm, in order. With several `jobs`, the arms must be picklable."""
+    return replay_taking(_outcome, recordings, arms, jobs=jobs)
+
+
+def replay_taking(
+    take: Take[Reading], recordings: Iterable[Recording], arms: Sequence[Arm], *, jobs: int = 1
+) -> Iterator[Reading]:
+    """What `take` reads off the meter after each recording and arm, in order. It runs in the replaying process."""
     with tempfile.TemporaryDirectory(prefix="limpet-replay-") as scratch:
         if jobs == 1:
             for recording in recordings:
-                yield from _replay_one(recording, arms, scratch)
+                yield from _replay_one(take, recording, arms, scratch)
             return
         with multiprocessing.get_context("spawn").Pool(jobs, _leave_interrupts_to_parent) as pool:
-            waiting: deque[AsyncResult[list[Outcome]]] = deque()
+            waiting: deque[AsyncResult[list[Reading]]] = deque()
             for recording in recordings:
-                waiting.append(pool.apply_async(_replay_one, (recording, arms, scratch)))
+                waiting.append(pool.apply_async(_replay_one, (take, recording, arms, scratch)))
                 if len(waiting) > 2 * jobs:  # A long history does not fit in memory at once.
                     yield from waiting.popleft().get()
             for task in waiting:
                 yield from task.get()
 
 
+def _outcome(recording: Recording, meter: Meter) -> Outcome:
+    return meter.outcome
+
+
 def _leave_interrupts_to_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _replay_one(recording: Recording, arms: Sequence[Arm], scratch: str) -> list[Outcome]:
+def _replay_one(take: Take[Reading], recording: Recording, arms: Sequence[Arm], scratch: str) -> list[Reading]:
     needs = find_needs(recording)
     sources = [source_of(result) for result in needs.results]
-    outcomes = []
+    readings = []
     for arm in arms:
         meter = Meter(recording, needs, sources, arm.name, arm.settings)
         with tempfile.TemporaryDirectory(dir=scratch) as state:
             asyncio.run(drive(recording, arm, meter, Path(state)))
-        outcomes.append(meter.outcome)
-    return outcomes
+        readings.append(take(recording, meter))
+    return readings
