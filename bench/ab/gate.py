@@ -97,11 +97,14 @@ def parse_cell(text: str) -> Cell:
 
 def planned_cells(submissions: Sequence[Submission]) -> list[Cell]:
     """Every cell that the runs set out to fill, with each control that their driver can run."""
+    return list(dict.fromkeys(cell for one in submissions for cell in cells_of(one.plan)))
+
+
+def cells_of(plan: Plan) -> list[Cell]:
     cells = (
         Cell(trial.provider, trial.workload, trial.cache, controls)
-        for one in submissions
-        for trial in one.plan.schedule()
-        for controls in [tuple(name for name in CONTROLS[trial.provider] if one.plan.driver in ARMS[name].drivers)]
+        for trial in plan.schedule()
+        for controls in [tuple(name for name in CONTROLS[trial.provider] if plan.driver in ARMS[name].drivers)]
     )
     return list(dict.fromkeys(cells))
 
@@ -122,7 +125,10 @@ def judge_cell(cell: Cell, candidate: str, submissions: Sequence[Submission]) ->
     arms = {arm: summarize([trial for trial in trials if trial.arm == arm]) for arm in (candidate, *others)}
     checks = [*_evidence_checks(cell, relevant, live), *_arm_checks(arms)]
     for other in others:
-        checks += _comparisons(arms[candidate], arms[other], other)
+        checks += [
+            *outcome_checks(arms[candidate], arms[other], other),
+            _latency_check(arms[candidate], arms[other], other),
+        ]
     return Verdict(cell, checks)
 
 
@@ -148,7 +154,7 @@ def _arm_checks(arms: dict[str, Summary]) -> Iterator[Check]:
     yield Check("protocol", is_seen and not violations and not unaudited, detail)
 
 
-def _comparisons(ours: Summary, theirs: Summary, name: str) -> Iterator[Check]:
+def outcome_checks(ours: Summary, theirs: Summary, name: str) -> Iterator[Check]:
     success, other = (one.success.value if one.success else None for one in (ours, theirs))
     yield Check(
         f"success against {name}",
@@ -163,8 +169,11 @@ def _comparisons(ours: Summary, theirs: Summary, name: str) -> Iterator[Check]:
         _is_within(cost, other, 1 - LEAST_COST_SAVED),
         f"{dollars(cost)} against {shown}; at least {LEAST_COST_SAVED:.0%} better",
     )
+
+
+def _latency_check(ours: Summary, theirs: Summary, name: str) -> Check:
     seconds, other = ours.p90_seconds, theirs.p90_seconds
-    yield Check(
+    return Check(
         f"p90 latency against {name}",
         _is_within(seconds, other, 1 + MOST_LATENCY_ADDED),
         f"{number(seconds, 1)} against {number(other, 1)} seconds; at most {MOST_LATENCY_ADDED:.0%} worse",

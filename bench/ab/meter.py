@@ -20,6 +20,7 @@ from proxy.reading.reader import Request
 from proxy.store.rows import JudgeRow
 
 MOST_REQUESTS = 150
+_OUTPUT_LIMITS = ("max_tokens", "max_output_tokens")
 _MOST_OUTPUT = 128_000
 """Taken for a request that states no limit."""
 _HIDDEN_INPUT = 2_000
@@ -128,7 +129,7 @@ class Meter:
         """The most that a request can use. A token is at least one byte, and a compaction is a second pass."""
         request, fields = exchange.request, exchange.request.fields
         held = self._held_tokens if request.dialect.continues(fields) else 0
-        output = fields.get("max_tokens") or fields.get("max_output_tokens") or _MOST_OUTPUT
+        output = next((fields[name] for name in _OUTPUT_LIMITS if fields.get(name) is not None), _MOST_OUTPUT)
         passes = 2 if b'"type":"compact' in exchange.body else 1
         return self._model, len(exchange.body) + held + _HIDDEN_INPUT + (passes - 1) * output, passes * output
 

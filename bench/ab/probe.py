@@ -30,16 +30,23 @@ class Claim:
 
 
 def claims(trials: Sequence[TrialResult]) -> list[Claim]:
-    asked = [request for trial in trials for request in trial.requests if request.expected_cleared]
+    warm = (pair for trial in trials if trial.cache == "warm" for pair in pairwise(trial.requests))
+    return claims_about((request for trial in trials for request in trial.requests), warm)
+
+
+def claims_about(
+    requests: Iterable[RequestSample], pairs: Iterable[tuple[RequestSample, RequestSample]]
+) -> list[Claim]:
+    """`pairs` are the neighbouring requests between which the cache should have lived."""
+    asked = [request for request in requests if request.expected_cleared]
     answered = [request for request in asked if request.error is None]
-    pairs = [pair for trial in trials if trial.cache == "warm" for pair in pairwise(trial.requests)]
     still = [(a, b) for a, b in pairs if a.cleared and a.cleared == b.cleared and b.prefix == "stable"]
     telling = [one for one in answered if len(set(one.expected_cleared or ())) == 2 and _is_expected(one)]
     return [
         _claim("The edit is accepted", (one.status != 400 or one.lost_reasoning for one in asked)),
         _claim("Exactly the results behind the boundary are cleared", map(_is_expected, answered)),
         _claim("Signed thinking stays valid", (not one.lost_reasoning for one in asked if one.cleared or one.error)),
-        _claim("The cache holds while the boundary stands", starmap(_was_read_back, still), least_share=_HITS),
+        _claim("The cache holds while the boundary stands", starmap(was_read_back, still), least_share=_HITS),
         _claim(
             "Excluded tools count towards keep",
             (one.cleared == max(one.expected_cleared or ()) for one in telling),
@@ -57,6 +64,6 @@ def _is_expected(request: RequestSample) -> bool:
     return request.cleared in (request.expected_cleared or ())
 
 
-def _was_read_back(before: RequestSample, after: RequestSample) -> bool:
+def was_read_back(before: RequestSample, after: RequestSample) -> bool:
     cached = (before.usage.cache_read or 0) + (before.usage.cache_write or 0)
     return cached > 0 and (after.usage.cache_read or 0) >= _READ_BACK * cached

@@ -4,6 +4,7 @@ from dataclasses import asdict, astuple
 from typing import Any
 
 from bench.ab.estimate import OUTPUT_TOKENS, estimate
+from bench.ab.forecast import forecast
 from bench.ab.plan import Plan
 from bench.ab.result import total
 from bench.report import Cell, Table, dollars, number
@@ -29,9 +30,19 @@ def validation(plan: Plan, max_cost_usd: float | None) -> tuple[dict[str, Any], 
         warnings.append("A price is unknown, so a live run would send nothing. Add it under [prices] in --config.")
     elif max_cost_usd is not None and max_cost_usd < low:
         warnings.append(f"--max-cost-usd {max_cost_usd:g} would stop the run early.")
+    gate = forecast(plan)
+    warnings += [
+        f"{one.candidate} would fail the gate in {one.cell}: {'; '.join(one.reasons)}." for one in gate if one.reasons
+    ]
+    passes = [f"{one.candidate} could pass the gate in {one.cell}, as simulated." for one in gate if not one.reasons]
     figures = {"trials": trials, "requests": requests, "cached_usd": low, "uncached_usd": high}
     described = {"evidence": "none", "plan": plan.model_dump(mode="json"), "cells": list(map(asdict, cells))}
-    return described | figures | {"warnings": warnings}, [table, _BASIS, *(Cell(text, "bad") for text in warnings)]
+    return described | figures | {"gate": list(map(asdict, gate)), "warnings": warnings}, [
+        table,
+        _BASIS,
+        *passes,
+        *(Cell(text, "bad") for text in warnings),
+    ]
 
 
 def _figures(trials: int, requests: int, low: float | None, high: float | None) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from limpet.doctor.clients import check_clients
 from limpet.doctor.finding import Finding, failed, fine
 from limpet.doctor.judge import check_judge
+from limpet.doctor.probes import check_probes
 from limpet.doctor.proxy import check_network, check_port, check_store
 from limpet.launch.network import users_environment
 from proxy.config import config_path, load_settings
@@ -26,4 +27,5 @@ def examine(config: Path | None, *, ask_judge: bool, **flags: object) -> Iterato
         yield check_port(settings)
         yield from check_store(settings)
         yield from check_judge(settings, ask=ask_judge)
+        yield from check_probes(settings)
     yield from check_clients(settings, users_environment(os.environ), Path.cwd())
