@@ -1,8 +1,9 @@
 """Adding to the archive and reading it."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ _APPEARANCES = "SELECT id, conversation, record, at, call_id, place FROM appeara
 _TOUCH = (
     "INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
     " last_seen = max(last_seen, excluded.last_seen), session = excluded.session, reached = excluded.reached,"
-    " project = iif(project = '', excluded.project, project)"
+    " project = CASE project WHEN '' THEN excluded.project ELSE project END"
 )
 
 
@@ -37,6 +38,11 @@ def _drop_orphaned_log(path: Path) -> None:
         for suffix in ("-shm", "-wal"):
             if (leftover := Path(f"{path}{suffix}")).exists() and not path.exists():
                 leftover.unlink()
+
+
+def _attributed(record: Record) -> Record:
+    """An earlier release may have taken a client's text for the human's."""
+    return replace(record, kind="client") if record.kind in ("human", "brief") and not record.words else record
 
 
 class Archive:
@@ -85,7 +91,7 @@ class Archive:
             unpacked: list[Any] = [(*row[:-1], unpack(row[-1])) for row in rows]
         except (zlib.error, ValueError, TypeError) as error:
             raise self.database.damaged("a record cannot be decompressed") from error
-        return [Record(*row) for row in unpacked]
+        return [_attributed(Record(*row)) for row in unpacked]
 
     def record(self, record_id: int) -> Record | None:
         return next(iter(self.records("WHERE id = ?", record_id)), None)
@@ -106,13 +112,18 @@ class Archive:
                 return record, next(iter(calls), None)
         return None
 
+    def said(self, conversation: str) -> Iterator[Record]:
+        """What was archived as the human's in a conversation, in order. Some of it may prove to be the client's."""
+        numbers = self.query(
+            "SELECT record FROM appearances seen CROSS JOIN records ON records.id = record"
+            " WHERE conversation = ? AND kind IN ('human', 'brief') ORDER BY seen.id",
+            conversation,
+        )
+        return (record for (number,) in numbers if (record := self.record(number)))
+
     def opening(self, conversation: str) -> Record | None:
         """The first thing that a conversation was asked to do."""
-        first = (
-            "SELECT record FROM appearances seen CROSS JOIN records ON records.id = record"
-            " WHERE conversation = ? AND kind IN ('human', 'brief') ORDER BY seen.id LIMIT 1"
-        )
-        return next(iter(self.records(f"WHERE id = ({first})", conversation)), None)
+        return next((record for record in self.said(conversation) if record.words), None)
 
     def _add(self, source: Source, entry: Entry, at: float, erased: Erased) -> int | None:
         run, hashed = self.database.run, entry.hash
@@ -125,7 +136,8 @@ class Archive:
             if hashed in erased.records or any(map(erased.has_phrase_in, entry.parts)):
                 return None
             row = (hashed, source.project, entry.kind, entry.tool, at, sum(map(len, entry.parts)))
-            found = run("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id", *row)
+            run("INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row)
+            found = run("SELECT last_insert_rowid()")
             run("INSERT INTO bodies VALUES (?, ?)", found[0][0], pack(entry.parts))
             indexed = (indexed_text(entry.parts), indexed_scope(source.project, entry.kind))
             run("INSERT INTO search (rowid, text, scope) VALUES (?, ?, ?)", found[0][0], *indexed)

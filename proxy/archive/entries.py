@@ -8,28 +8,13 @@ from policies.actions import describe
 from policies.context import human_words
 from policies.conversation import Call, Result, Text
 from policies.keys import cores, digest
+from policies.speakers import human_text, is_summary
 from proxy.archive.records import Entry, Kind
 from proxy.dialects import Parsed
 from proxy.dialects.base import Json
-from proxy.reading.history import Slot, after_last_assistant
+from proxy.reading.history import Slot
 from proxy.reading.reader import Request
 
-_SUMMARIES = (
-    "This session is being continued from a previous conversation",
-    "Another language model started to solve this problem",
-)
-_SIDE_CALLS = (
-    "Your task is to create a detailed summary of",
-    "CRITICAL: Respond with TEXT ONLY",
-    "You are performing a CONTEXT CHECKPOINT COMPACTION",
-    "[SUGGESTION MODE",
-)
-"""What a client asks for itself. The answer is no part of the conversation; a summary returns as history."""
-_CLIENT_TEXT = (
-    *_SIDE_CALLS,
-    *("<local-command-", "<task-notification>", "<turn_aborted>", "<subagent_notification>", "<skill>"),
-    *("[Request interrupted by user", "Caveat: The messages below", "Base directory for this skill:"),
-)
 NOT_ARCHIVED = "(Limpet memory: not archived)"
 _MEMORY_TOOL = "mcp__limpet__"
 _MEMORY_COMMAND = re.compile(r"\s*limpet (?:notes|history|handoff)\b")
@@ -48,12 +33,10 @@ def classify(event: Text, *, is_subagent: bool = False) -> tuple[Kind, str]:
     """Who wrote a text, and what of it to keep."""
     if event.role in ("assistant", "summary"):
         return ("assistant" if event.role == "assistant" else "summary"), event.text.strip()
-    words = human_words(event)
-    if words.startswith(_SUMMARIES):
-        return "summary", words
-    if not words or words.startswith(_CLIENT_TEXT):
-        return "client", event.text.strip()
-    return ("brief" if is_subagent else "human"), words
+    text = human_words(event) or event.text.strip()  # An entry's hash and place rest on this, so it may not change.
+    if event.role == "human" and is_summary(text):
+        return "summary", text
+    return ("brief" if is_subagent else "human") if human_text(event) else "client", text
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,20 +60,10 @@ class Turn:
             answers += index > 0 and items[index - 1].is_assistant and not item.is_assistant
             if index >= start:
                 yield from self._of(request.parse(index), answers, iter(item.slots), tools)
-        if self.output and not self._is_side_call():
+        if not request.side_call:  # Its answer is no part of the conversation; a summary returns as history.
             # Clients tidy a call before they send it back, so calls are taken from the next request.
             for parsed in map(request.dialect.parse, self.output):
                 yield from (one for one in self._of(parsed, answers, iter(()), tools) if one.kind != "call")
-
-    def _is_side_call(self) -> bool:
-        items = self.request.items
-        asked = (self.request.parse(at) for at in range(after_last_assistant(items), len(items)) if not items[at].slots)
-        last = [self.request.parse(len(items) - 1)] if items and items[-1].slots else []
-        return any(
-            isinstance(event, Text) and human_words(event).startswith(_SIDE_CALLS)
-            for parsed in (*asked, *last)
-            for event in parsed.events
-        )
 
     def _of(self, parsed: Parsed, answers: int, slots: Iterator[Slot], tools: Mapping[str, str]) -> Iterator[Entry]:
         for event in parsed.events:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from policies.keys import digest
+from policies.speakers import typed_words
 
 Kind = Literal["human", "assistant", "call", "result", "summary", "client", "brief"]
 """`summary` retells a compacted history, `client` is text that the client wrote, `brief` is a subagent's task."""
@@ -55,6 +56,11 @@ class Record:
     @property
     def text(self) -> str:
         return "\n".join(self.parts)
+
+    @property
+    def words(self) -> str:
+        """What the human typed of it, or what a subagent was asked."""
+        return typed_words(self.text) if self.kind in ("human", "brief") else ""
 
 
 class Appearance(NamedTuple):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from proxy.archive import Archive, Record
 from proxy.errors import LimpetError
@@ -93,10 +94,11 @@ class History:
         said = self.archive.query(
             "SELECT record, max(at) FROM (SELECT record, min(seen.id) AS first, min(at) AS at FROM records"
             " CROSS JOIN appearances seen ON record = records.id WHERE project = ? AND kind = 'human' GROUP BY place)"
-            " GROUP BY record ORDER BY max(first) DESC LIMIT ?",
-            *(self._project, limit),
+            " GROUP BY record ORDER BY max(first) DESC",
+            self._project,
         )
-        return [(record, at) for number, at in said if (record := self.archive.record(number))]
+        typed = ((record, at) for number, at in said if (record := self.archive.record(number)) and record.words)
+        return list(islice(typed, limit))
 
     def plan(self) -> list[plans.Step]:
         """That of the session which last touched one. A subagent's list is its own business."""
@@ -104,9 +106,9 @@ class History:
         events = self.archive.query(
             "SELECT record, coalesce(session, conversation), min(seen.id) AS first FROM records"
             " CROSS JOIN appearances seen ON record = records.id JOIN conversations c ON c.id = conversation"
-            f" WHERE records.project = ? AND {_NOT_A_SUBAGENT} AND kind IN ('call', 'result') AND iif(kind = 'call',"
-            f" tool IN ({','.join('?' * len(plans.TOOLS))}) OR (tool = 'exec' AND records.id IN ({scripts})),"
-            " tool = 'TaskCreate') GROUP BY place ORDER BY first DESC LIMIT ?",
+            f" WHERE records.project = ? AND {_NOT_A_SUBAGENT} AND kind IN ('call', 'result') AND CASE kind WHEN 'call'"
+            f" THEN tool IN ({','.join('?' * len(plans.TOOLS))}) OR (tool = 'exec' AND records.id IN ({scripts}))"
+            " ELSE tool = 'TaskCreate' END GROUP BY place ORDER BY first DESC LIMIT ?",
             *(self._project, *plans.TOOLS, _PLAN_EVENTS),
         )
         records = (self.archive.record(number) for number, session, _ in reversed(events) if session == events[0][1])

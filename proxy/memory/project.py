@@ -88,7 +88,7 @@ class Memory:
         said = (
             brief.Instruction(cite(record), without_outdated(text[:_INSTRUCTION_CHARS], cite(record), at, changes))
             for record, at in history.instructions(5 * _INSTRUCTIONS)
-            if len(telling_words(text := brief.without_briefs(record.text))) > 1  # Not "yes" or "go on".
+            if len(telling_words(text := brief.without_briefs(record.words))) > 1  # Not "yes" or "go on".
         )
         instructions = list(said)[:_INSTRUCTIONS][::-1]
         return brief.compose(

@@ -68,6 +68,7 @@ class Search:
 
     def __init__(self, archive: Archive, project: str, kind: str = "") -> None:
         self._archive = archive
+        self._kind = kind
         self._index = Index(archive, project, kind)
         self._records: dict[int, Record | None] = {}
 
@@ -93,7 +94,7 @@ class Search:
         pool: list[Match] = []
         chars, size = 0, _POOL_PER_HIT * limit
         for number, record in enumerate(filter(None, map(self._record, candidates[: max(_READ_RECORDS, 2 * limit)]))):
-            if record.text != NOT_ARCHIVED:
+            if record.text != NOT_ARCHIVED and self._kind in ("", record.kind):
                 scores = [match.passage.score for match in pool] or [0]
                 to_beat = max(_WEAKEST_SHARE * scores[0], scores[-1] if len(pool) == size else 0)
                 pool += (Match(record, passage) for passage in passages(record.text, terms, to_beat))

@@ -8,6 +8,7 @@ from policies.context import human_words
 from policies.conversation import Call, Result, Signed, Text
 from policies.decision import Decision
 from policies.keys import digest, result_key
+from policies.speakers import SideCall, human_text, side_call
 from proxy.base.jsonspans import Splice
 from proxy.dialects.base import Parsed, canonical_json
 
@@ -45,6 +46,10 @@ class Item:
     """The latest up to here."""
     rendered: tuple[list[Decision], list[Splice]] | None = None
     """The decisions last applied to these very bytes, and the splices that they came to."""
+    side_call: SideCall | None = None
+    """Set from a side call's prompt on, until the human speaks again."""
+    human_turns: int = 0
+    """The messages up to here that hold words of the human's."""
 
 
 def project_in(parsed: Parsed) -> str | None:
@@ -84,7 +89,16 @@ def follow(previous: Item, parsed: Parsed) -> Item:
                 if item.anchor is None and (words := human_words(event)):
                     item.anchor = digest(item.trail, words)
     item.slots, item.calls, item.signed = tuple(slots), tuple(calls), tuple(signed)
+    _note_speaker(item, previous, [one for one in parsed.events if isinstance(one, Text) and one.role == "human"])
     return item
+
+
+def _note_speaker(item: Item, previous: Item, texts: list[Text]) -> None:
+    asked = next(filter(None, (side_call(one.text) for one in texts)), None)
+    # opencode puts the human's message after its request for a title.
+    has_spoken = previous.side_call != "title" and any(map(human_text, texts))
+    item.side_call = asked or (None if has_spoken else previous.side_call)
+    item.human_turns = previous.human_turns + has_spoken
 
 
 def after_last_assistant(items: list[Item]) -> int:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from policies.actions import SHELL_TOOLS, base_name
 from policies.conversation import Text
 from policies.keys import digest
+from policies.speakers import SideCall
 from proxy.base.jsonspans import NotJson, read_value, skip_space, walk
 from proxy.dialects.base import Dialect, Json, Parsed, canonical_json, member, objects, string
 from proxy.reading.history import Item, follow, project_in
@@ -69,6 +70,11 @@ class Request:
     @property
     def project(self) -> str | None:
         return self.system.project or (self.items[-1].project if self.items else None)
+
+    @property
+    def side_call(self) -> SideCall | None:
+        """What the client asks for itself, if this is no turn of the conversation."""
+        return self.items[-1].side_call if self.items else None
 
     @property
     def lifetime(self) -> int | None:

@@ -6,7 +6,7 @@ import pytest
 from bench.simulator import Reply
 from policies.conversation import Text
 from proxy.archive import Archive, archive_path, existing_archive
-from proxy.archive.entries import Turn, classify
+from proxy.archive.entries import classify
 from proxy.archive.writer import ArchiveWriter
 from proxy.pipeline import Pipeline
 from proxy.reading.reader import Request
@@ -68,7 +68,6 @@ async def test_only_what_is_new_is_read_again_even_when_forks_take_turns(start, 
         return parse(request, index)
 
     monkeypatch.setattr(Request, "parse", counting)
-    monkeypatch.setattr(Turn, "_is_side_call", lambda turn: False)
     async with start() as proxy:
         main = Dialogue(simulator, proxy.url)
         await main.say("Go on.")

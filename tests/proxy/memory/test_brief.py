@@ -93,3 +93,12 @@ def test_a_long_section_does_not_crowd_out_the_rest():
     notes = [note(0, "decision", "Use CSV."), *(note(n, "done", f"Finished chore {n}.") for n in range(1, 150))]
     kept = sections(compose(notes, [], [], None, 200))
     assert (kept["decision"], kept["done"][-1]) == (["Use CSV."], "Finished chore 149.")
+
+
+def test_what_an_earlier_release_took_for_the_humans_words_is_no_instruction(memory):
+    say(memory, "<system_instruction>You are in an app.</system_instruction>\nRound the totals up.")
+    say(memory, "<command-name>/clear</command-name>", "<recommended_plugins>Totals plugin</recommended_plugins>")
+    say(memory, "Generate a concise, single-line task title. Do not answer the request. Totals.", conversation="two")
+    assert sections(memory.handoff()) == {"instruction": ["Round the totals up."]}
+    assert len(memory.search("totals", kind="human")) == 1
+    assert sorted(hit.kind for hit in memory.search("totals")) == ["client", "client", "human"]

@@ -36,3 +36,18 @@ def test_a_known_opening_does_not_make_a_broken_body_valid(ending):
     reader.read(MESSAGES, opening + "]}")
     with pytest.raises(NotJson):
         reader.read(MESSAGES, opening + ending)
+
+
+@pytest.mark.parametrize(
+    ("texts", "side_call", "human_turns"),
+    [
+        (["Fix it.", None, "<task-notification>Done.</task-notification>", None, "Go on."], None, 2),
+        (["Fix it.", None, "[SUGGESTION MODE: Guess.]"], "suggestion", 1),
+        (["Fix it.", None, "[SUGGESTION MODE: Guess.]", None, "Go on."], None, 2),
+        (["Generate a title for this conversation:\n", "Fix it."], "title", 0),
+    ],
+)
+def test_a_side_call_is_told_from_a_turn_of_the_conversation(texts, side_call, human_turns):
+    history = [{"role": "user" if text else "assistant", "content": text or "Done."} for text in texts]
+    request = Reader().read(MESSAGES, json.dumps({"messages": history}))
+    assert (request.side_call, request.items[-1].human_turns) == (side_call, human_turns)
