@@ -1,6 +1,6 @@
 """Numbers and reasons in words, for every command and report. A missing number reads "unknown"."""
 
-from policies.decision import CLEARED, INDEX, JUDGE, NOISE, RECALL, REPEAT, WARNING
+from policies.decision import CLEARED, FOLD, INDEX, JUDGE, NOISE, RECALL, REPEAT, SHORTENED, WARNING
 
 UNKNOWN = "unknown"
 _CENT_PLACES, _MOST_PLACES = 2, 6
@@ -11,6 +11,8 @@ REASONS = {
     NOISE: "Noise",
     JUDGE: "Judged unneeded",
     CLEARED: "Old result",
+    SHORTENED: "Long line shortened",
+    FOLD: "Search folded, nothing hidden",
     RECALL: "Recalled text",
     WARNING: "Warning added",
     INDEX: "Index added",
