@@ -1,11 +1,14 @@
 """The wire formats, and the endpoints that speak them."""
 
+import re
 from typing import Literal, NamedTuple
+from urllib.parse import unquote
 
 from proxy.dialects.base import Dialect, Parsed, Reply
 from proxy.dialects.chat import Chat
 from proxy.dialects.messages import Messages
 from proxy.dialects.responses import Responses
+from proxy.platforms import BEDROCK, DIRECT, VERTEX, Platform
 
 __all__ = ["CHAT", "DIALECTS", "MESSAGES", "RESPONSES", "Dialect", "Endpoint", "Parsed", "Reply", "endpoint_of"]
 
@@ -18,6 +21,9 @@ Kind = Literal["generate", "compact", "count", "warmup"]
 class Endpoint(NamedTuple):
     dialect: Dialect
     kind: Kind = "generate"
+    platform: Platform = DIRECT
+    model: str | None = None
+    """The model, where the path names it and the body does not."""
 
 
 _BY_SUFFIX = {
@@ -28,9 +34,21 @@ _BY_SUFFIX = {
     "/responses/input_tokens": Endpoint(RESPONSES, "count"),
     "/chat/completions": Endpoint(CHAT),
 }
+_VERTEX_MODELS = "/publishers/anthropic/models"
+_CLOUD_PATHS = {
+    re.compile(r"/model/(?P<model>.+)/invoke(-with-response-stream)?$"): Endpoint(MESSAGES, "generate", BEDROCK),
+    re.compile(rf"{_VERTEX_MODELS}/count-tokens:rawPredict$"): Endpoint(MESSAGES, "count", VERTEX),
+    re.compile(rf"{_VERTEX_MODELS}/(?P<model>[^/]+):(streamR|r)awPredict$"): Endpoint(MESSAGES, "generate", VERTEX),
+}
 
 
 def endpoint_of(path: str) -> Endpoint | None:
     """Matched by suffix, since a gateway's base URL may have any prefix."""
     path = path.partition("?")[0].rstrip("/")
-    return next((endpoint for suffix, endpoint in _BY_SUFFIX.items() if path.endswith(suffix)), None)
+    for suffix, endpoint in _BY_SUFFIX.items():
+        if path.endswith(suffix):
+            return endpoint
+    for pattern, endpoint in _CLOUD_PATHS.items():
+        if match := pattern.search(unquote(path)):
+            return endpoint._replace(model=match.groupdict().get("model"))
+    return None
