@@ -13,7 +13,7 @@ from aiohttp import web
 from policies.keys import digest
 from proxy.base.logs import log
 from proxy.deciding.judging import judge_for
-from proxy.dialects import MESSAGES, RESPONSES, Endpoint, endpoint_of
+from proxy.dialects import MESSAGES, RESPONSES, Endpoint
 from proxy.errors import LimpetError, Refusal
 from proxy.observers.companions import companions
 from proxy.pipeline import Pipeline
@@ -21,7 +21,7 @@ from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.transports.access import TOKEN_HEADER, check_binding, check_caller, has_token
 from proxy.transports.http import HttpRelay
-from proxy.transports.routing import is_anthropic, parse_target, upstream_url
+from proxy.transports.routing import is_anthropic, parse_target, route_of
 from proxy.transports.upstream import Upstream, network_environment
 from proxy.transports.websocket import WebSocketRelay
 from proxy.version import __version__
@@ -80,7 +80,8 @@ class _Front:
             )
         if target.path.startswith("/_limpet"):
             raise Refusal(404, "Limpet: there is no such page.")
-        url, endpoint = upstream_url(self._settings, target, request.headers), endpoint_of(target.path)
+        route = route_of(self._settings, target, request.headers)
+        url, endpoint = route.url, route.endpoint
         if request.headers.get("upgrade", "").lower() == "websocket":
             is_read = endpoint == Endpoint(RESPONSES)
             return await self.websockets.handle(request, url, endpoint if is_read else None, target.run)

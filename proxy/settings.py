@@ -70,6 +70,14 @@ class Settings(BaseModel):
     anthropic_upstream: Url = "https://api.anthropic.com"
     openai_upstream: Url = "https://api.openai.com/v1"
     chatgpt_upstream: Url = "https://chatgpt.com/backend-api/codex"
+    bedrock_upstream: Url | None = None
+    mantle_upstream: Url | None = None
+    anthropic_aws_upstream: Url | None = None
+    vertex_upstream: Url | None = None
+    foundry_upstream: Url | None = None
+    aws_region: Annotated[str, Field(pattern=r"^[a-z0-9-]{1,40}$")] | None = None
+    aws_profile: str | None = None
+    upstream_idle_seconds: Seconds = 0.2
     ca_bundle: UserPath | None = None
 
     state_dir: Annotated[UserPath, AfterValidator(_folder)] = Field(

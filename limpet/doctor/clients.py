@@ -8,8 +8,9 @@ from pathlib import Path
 
 from limpet.doctor.finding import Finding, failed, failed_with, fine, warned
 from limpet.launch.addresses import is_limpet_url, is_listening, local_address
-from limpet.launch.claude import BASE_URL, ClaudeCode, is_on
-from limpet.launch.client import Client
+from limpet.launch.claude import BASE_URL, ClaudeCode
+from limpet.launch.client import Client, is_on
+from limpet.launch.clouds import cloud_set_up
 from limpet.launch.run import CLIENTS, settings_for
 from proxy.errors import LimpetError
 from proxy.settings import Settings
@@ -50,7 +51,7 @@ def _check_version(kind: type[Client], program: str) -> Finding:
 
 def _check_set_up(client: Client, settings: Settings) -> Iterator[Finding]:
     if cause := client.bypass():
-        fix = "Limpet works with the provider's own API, or a gateway that speaks it. Switch to one."
+        fix = "Limpet carries a request only where it knows the way. Change that setting, or run the client alone."
         yield warned(client.name, f"Requests bypass Limpet: {cause}.", fix)
     if base_url := client.base_url():
         where = f"The base URL in {base_url.source}"
@@ -75,7 +76,14 @@ def _claude_traps(client: ClaudeCode, settings: Settings) -> Iterator[Finding]:
         if layer.syntax_error:
             problem = f"{layer.source} is not valid JSON, so it is ignored, and any base URL in it too."
             yield warned("claude", problem, f"Mend it: {layer.syntax_error}.")
-    if (source := client.managed_base_url()) and not settings.intercept:
+    if cloud := cloud_set_up(client, settings):
+        yield fine("claude", f"Requests will go to {' and '.join(platform.title for platform in cloud.platforms)}.")
+    if (server := client.server_settings()) and not settings.intercept:
+        problem = (
+            f"Behind a base URL, Claude Code neither applies nor refreshes the managed settings in {server.source}."
+        )
+        yield failed("claude", problem, "Use `limpet claude --intercept`, or set `intercept = true`.")
+    if (source := client.managed_base_url()) and not settings.intercept and not client.bypass():
         yield warned("claude", f"{source} fixes {BASE_URL}.", "Use `limpet claude --intercept`.")
     cost = "every tool's schema is sent with every request"
     if (search := client.variable("ENABLE_TOOL_SEARCH")) and search.value.lower() in ("false", "0", "no", "off"):

@@ -11,7 +11,7 @@ from proxy.errors import LimpetError
 from proxy.settings import Settings
 
 LOOPBACK = "127.0.0.1"
-UPSTREAM_SETTINGS = ("upstream", "anthropic_upstream", "openai_upstream", "chatgpt_upstream")
+UPSTREAM_SETTINGS = tuple(name for name in Settings.model_fields if name.endswith("upstream"))
 _TIMEOUT_SECONDS = 3.0
 
 

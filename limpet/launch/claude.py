@@ -4,11 +4,14 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from limpet.launch import clouds
 from limpet.launch.arguments import has_flag, without_option
-from limpet.launch.claude_settings import is_trusted, read_layers
+from limpet.launch.claude_settings import Layer, is_trusted, merged, read_layers
 from limpet.launch.client import APPROVED_MEMORY_TOOLS, MEMORY_SERVER, Client, Invocation, Setting, Wiring
-from limpet.launch.network import PROXY_VARIABLES
+from limpet.launch.client import is_on as is_on
+from limpet.launch.network import CERTIFICATE_VARIABLES, PROXY_VARIABLES
 from proxy.errors import LimpetError
+from proxy.settings import Settings
 
 BASE_URL = "ANTHROPIC_BASE_URL"
 
@@ -16,15 +19,10 @@ _BEHIND_A_BASE_URL = {
     "ENABLE_TOOL_SEARCH": "true",  # Some versions would send every tool's schema with every request.
     "CLAUDE_CODE_TOASTY_THIMBLE": "0",  # With Fable 5.1 it would add a hint and take it back, editing its own prefix.
 }
-_PLATFORMS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
 _HOUSEKEEPING = frozenset(
     {"auth", "doctor", "install", "logs", "mcp", "plugin", "plugins", "purge", "setup-token", "update", "upgrade"}
     | {"-h", "--help", "-v", "--version"}
 )
-
-
-def is_on(setting: Setting | None) -> bool:
-    return setting is not None and setting.value.strip().lower() in ("1", "true", "yes", "on")
 
 
 class ClaudeCode(Client):
@@ -37,7 +35,10 @@ class ClaudeCode(Client):
 
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> None:
         super().__init__(arguments, environment, folder)
-        self.layers = read_layers(arguments, environment, folder)
+        layers = read_layers(arguments, environment, folder)
+        self.layers = [layer for layer in layers if layer.scope != "server"]
+        if not clouds.platforms_of(self):  # An organization's server has no say on a cloud platform.
+            self.layers = layers
 
     def variable(self, name: str) -> Setting | None:
         for layer in reversed(self.layers):
@@ -53,8 +54,9 @@ class ClaudeCode(Client):
         if has_flag(self.arguments, "-p", "--print") or is_trusted(self.layers, self.folder):
             return
         # Claude Code asks before it lets a repository redirect its credentials. Limpet must not do so unasked.
+        steering = {BASE_URL, *PROXY_VARIABLES, *CERTIFICATE_VARIABLES, *self.ca_variables, *clouds.STEERING_VARIABLES}
         for layer in self.layers:
-            names = {BASE_URL, *PROXY_VARIABLES, *self.ca_variables}.intersection(layer.variables)
+            names = steering.intersection(layer.variables)
             if names and layer.scope in ("project", "local"):
                 raise LimpetError(
                     f"{layer.source} sets {min(names)}, and Claude Code has not been told to trust this folder. "
@@ -62,13 +64,43 @@ class ClaudeCode(Client):
                 )
 
     def base_url(self) -> Setting | None:
-        return self.variable(BASE_URL)
+        return None if clouds.platforms_of(self) else self.variable(BASE_URL)
+
+    def base_path(self, settings: Settings) -> str:
+        """A gateway may take any provider's key, so the proxy is told that the client means that upstream."""
+        is_gateway = settings.anthropic_upstream != Settings.model_fields["anthropic_upstream"].default
+        return "/_limpet/to/anthropic" if is_gateway and not (settings.upstream or clouds.platforms_of(self)) else ""
+
+    def has_gateway_login(self) -> bool:
+        token = self.variable("ANTHROPIC_AUTH_TOKEN")
+        return token is not None and not token.value.startswith("sk-ant-")
 
     def bypass(self) -> str | None:
-        for name in (f"CLAUDE_CODE_USE_{platform}" for platform in _PLATFORMS):
-            if (found := self.variable(name)) and is_on(found):
-                return f"{name} is set in {found.source}"
-        return None
+        exporting = (layer.source for layer in self.layers if "awsCredentialExport" in layer.settings)
+        if clouds.signs_for_aws(self) and (source := next(exporting, None)):
+            return f"{source} sets awsCredentialExport, whose credentials Limpet cannot sign with"
+        if (platforms := clouds.platforms_of(self)) and (source := self.managed_base_url()):
+            return f"{source} fixes the address of {platforms[0].title}"
+        return clouds.cloud_obstacle(self)
+
+    def notices(self, settings: Settings) -> list[str]:
+        notices = super().notices(settings)
+        if (platforms := clouds.platforms_of(self)) and not notices:
+            if settings.intercept:
+                notices.append(f"this run goes direct: --intercept does not cover {platforms[0].title}. Drop it.")
+            elif settings.upstream:
+                notices.append(f"`upstream` is set, so requests for {platforms[0].title} go to {settings.upstream}.")
+        if (server := self.server_settings()) and not settings.intercept:
+            notices.append(
+                "warning: behind a base URL Claude Code cannot refresh your organization's server-managed settings. "
+                f"This run takes the copy in {server.source} as ordinary settings, so keys that only an administrator "
+                "may set have no effect. Use --intercept to keep them in full."
+            )
+        return notices
+
+    def server_settings(self) -> Layer | None:
+        """The organization's server-managed settings, which Claude Code stops applying behind a base URL."""
+        return next((layer for layer in self.layers if layer.scope == "server" and layer.settings), None)
 
     def model(self) -> str | None:
         if named := self.variable("ANTHROPIC_MODEL"):
@@ -77,19 +109,29 @@ class ClaudeCode(Client):
 
     def managed_base_url(self) -> str | None:
         """The file in which an administrator has fixed the base URL."""
-        return next((one.source for one in self.layers if one.scope == "managed" and BASE_URL in one.variables), None)
+        names = set(clouds.base_url_variables(self) or [BASE_URL])
+        managed = (layer for layer in self.layers if layer.scope in ("server", "managed"))
+        return next((layer.source for layer in managed if names.intersection(layer.variables)), None)
+
+    def variables_for(self, base_url: str) -> dict[str, str]:
+        """What points it at the proxy, on whichever platform it uses. `base_url` includes `base_path`."""
+        if self.bypass():
+            return {}
+        if platforms := clouds.platforms_of(self):
+            return clouds.cloud_variables(platforms, base_url)
+        if source := self.managed_base_url():
+            raise LimpetError(f"{source} fixes {BASE_URL}, which nothing can override. Use --intercept.")
+        restored = {name: value for name, value in _BEHIND_A_BASE_URL.items() if not self.variable(name)}
+        return {BASE_URL: base_url, **restored}
 
     def invocation(self, wiring: Wiring) -> Invocation:
-        variables = dict(wiring.variables)
-        if wiring.base_url:
-            if source := self.managed_base_url():
-                raise LimpetError(f"{source} fixes {BASE_URL}, which nothing can override. Use --intercept.")
-            variables[BASE_URL] = wiring.base_url
-            variables |= {name: value for name, value in _BEHIND_A_BASE_URL.items() if not self.variable(name)}
+        variables = {**wiring.variables, **(self.variables_for(wiring.base_url) if wiring.base_url else {})}
+        carried = self.server_settings() if BASE_URL in variables else None
+        is_overridden = any(name in layer.variables for layer in self.layers for name in variables)
         arguments = self.arguments
         # Values are joined on with `=`, or an option that takes a list would swallow the prompt.
-        if self._has_emptied_a_pipe() or any(name in layer.variables for layer in self.layers for name in variables):
-            arguments = [f"--settings={self._settings_with(variables, wiring.scratch)}"]
+        if carried or is_overridden or self._has_emptied_a_pipe():
+            arguments = [f"--settings={self._settings_with(variables, carried, wiring.scratch)}"]
             arguments += without_option(self.arguments, "--settings")
         if wiring.memory_command:
             command, *args = wiring.memory_command
@@ -101,10 +143,10 @@ class ClaudeCode(Client):
     def _has_emptied_a_pipe(self) -> bool:
         return any(layer.scope == "flag" and (self.folder / layer.source).is_fifo() for layer in self.layers)
 
-    def _settings_with(self, variables: Mapping[str, str], scratch: Path) -> Path:
+    def _settings_with(self, variables: Mapping[str, str], carried: Layer | None, scratch: Path) -> Path:
         """Only the last `--settings` counts, so the user's own is carried over. It may hold secrets, hence a file."""
-        theirs = next((layer for layer in self.layers if layer.scope == "flag"), None)
-        settings = {**theirs.settings, "env": {**theirs.variables, **variables}} if theirs else {"env": variables}
+        theirs = next((layer.settings for layer in self.layers if layer.scope == "flag"), {})
+        settings = merged(merged(theirs, carried.settings if carried else {}), {"env": dict(variables)})
         (scratch / "settings.json").write_text(json.dumps(settings))
         return scratch / "settings.json"
 

@@ -12,7 +12,7 @@ from proxy.errors import LimpetError
 
 MANAGED_FOLDER = Path("/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code")
 
-Scope = Literal["global", "user", "project", "local", "flag", "managed"]
+Scope = Literal["global", "user", "project", "local", "flag", "server", "managed"]
 
 
 class Layer(NamedTuple):
@@ -61,7 +61,7 @@ def _checkouts(folder: Path) -> list[Path]:
 
 
 def read_layers(arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> list[Layer]:
-    """Weakest first."""
+    """Weakest first. The `server` layer is Claude Code's copy of the settings that an organization serves to it."""
     home = Path(environment.get("HOME") or Path.home())
     chosen = environment.get("CLAUDE_CONFIG_DIR")
     user_file = Path(chosen or home / ".claude", "settings.json")
@@ -79,8 +79,21 @@ def read_layers(arguments: Sequence[str], environment: Mapping[str, str], folder
     return [
         *(_file_layer(scope, path) for scope, path in files),
         *([_flag_layer(flag, folder)] if flag else ()),
+        _file_layer("server", user_file.with_name("remote-settings.json")),
         *(_file_layer("managed", path) for path in managed),
     ]
+
+
+def merged(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, Any]:
+    """As Claude Code combines settings: tables merge, lists join, and otherwise the stronger value stands."""
+    result = dict(weaker)
+    for key, value in stronger.items():
+        if isinstance(value, dict) and isinstance(result.get(key), dict):
+            value = merged(result[key], value)
+        elif isinstance(value, list) and isinstance(result.get(key), list):
+            value = result[key] + [one for one in value if one not in result[key]]
+        result[key] = value
+    return result
 
 
 def is_trusted(layers: Sequence[Layer], folder: Path) -> bool:

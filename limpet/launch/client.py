@@ -19,6 +19,10 @@ class Setting(NamedTuple):
     """Where the user would go to change it."""
 
 
+def is_on(setting: Setting | None) -> bool:
+    return setting is not None and setting.value.strip().lower() in ("1", "true", "yes", "on")
+
+
 @dataclass(frozen=True, slots=True)
 class Wiring:
     """How one run reaches its proxy."""
@@ -68,6 +72,14 @@ class Client(ABC):
     def base_path(self, settings: Settings) -> str:
         """What follows the proxy's address in its base URL."""
         return ""
+
+    def has_gateway_login(self) -> bool:
+        """Whether its credential belongs to whatever its base URL names, and so must never reach its maker's API."""
+        return False
+
+    def notices(self, settings: Settings) -> list[str]:
+        """What the user must know before the run starts."""
+        return [f"this run goes direct, not through Limpet: {cause}."] if (cause := self.bypass()) else []
 
     @abstractmethod
     def check(self) -> None:

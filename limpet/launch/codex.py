@@ -10,9 +10,11 @@ from limpet.launch.client import APPROVED_MEMORY_TOOLS, MEMORY_SERVER, Client, I
 from limpet.launch.codex_config import CodexConfig
 from proxy.errors import LimpetError
 from proxy.settings import Settings
+from proxy.transports.routing import CHATGPT_PATH
 
 _BUILT_IN = "openai"
-_FIXED_PROVIDERS = ("ollama", "lmstudio", "amazon-bedrock")
+_FIXED_PROVIDERS = ("ollama", "lmstudio")
+_AWS_PROVIDERS = ("amazon-bedrock", "amazon-bedrock-runtime")
 _HOUSEKEEPING = frozenset(
     {"archive", "completion", "delete", "doctor", "features", "help", "login", "logout", "mcp", "plugin", "sandbox"}
     | {"unarchive", "update", "-h", "--help", "-V", "--version"}
@@ -51,9 +53,15 @@ class Codex(Client):
 
     def base_path(self, settings: Settings) -> str:
         """The proxy chooses between OpenAI and ChatGPT by the login, unless there is one address for both."""
-        if settings.upstream or settings.openai_upstream != settings.chatgpt_upstream:
+        if settings.upstream:
             return "/v1"
-        return f"/_limpet/origin/openai{urlsplit(settings.openai_upstream).path}"
+        if settings.openai_upstream == settings.chatgpt_upstream:
+            return f"/_limpet/origin/openai{urlsplit(settings.openai_upstream).path}"
+        is_chatgpt = self._config.has_chatgpt_login() and not self.variable("CODEX_API_KEY")
+        return CHATGPT_PATH if is_chatgpt and self._provider == _BUILT_IN else "/v1"
+
+    def has_gateway_login(self) -> bool:
+        return self._provider != _BUILT_IN
 
     def bypass(self) -> str | None:
         for flag in ("--oss", "--remote", "--cloud"):
@@ -61,10 +69,21 @@ class Codex(Client):
                 return f"{flag} takes Codex elsewhere"
         if self._provider in _FIXED_PROVIDERS:
             return f"the address of Codex's built-in provider {self._provider} cannot be set"
+        if self._provider in _AWS_PROVIDERS or self._config.has("model_providers", self._provider, "aws"):
+            return f"Codex may sign its requests to the provider {self._provider}, and a proxy would break that"
+        address = self._config.text(*self._base_url_key())
+        if address and address.source == self._config.managed_source:
+            return f"{address.source} fixes the address of the provider {self._provider}"
         # Codex knows the address of its other built-in providers, and Limpet would have to guess it.
-        if self._provider != _BUILT_IN and self._config.text(*self._base_url_key()) is None:
+        if not address and self._provider != _BUILT_IN:
             return f"Codex's configuration gives no base_url for the provider {self._provider}"
+        if not address and (backend := self._own_chatgpt_backend()):
+            return f"{backend.source} names a ChatGPT backend of its own, and Codex alone knows where that leads"
         return None
+
+    def _own_chatgpt_backend(self) -> Setting | None:
+        backend = self._config.text("chatgpt_base_url")
+        return backend if backend and not backend.value.startswith("https://chatgpt.com/") else None
 
     def invocation(self, wiring: Wiring) -> Invocation:
         overrides: dict[str, object] = {}

@@ -1,5 +1,6 @@
 """Codex's configuration, as far as it decides where requests go. A project's own file has no say in that."""
 
+import json
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -34,6 +35,12 @@ def _override(text: str) -> dict[str, Any]:
     return {first: value}
 
 
+def _member(value: Any, keys: Sequence[str]) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 class CodexConfig:
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str]) -> None:
         home = Path(environment.get("CODEX_HOME") or Path(environment.get("HOME") or Path.home(), ".codex"))
@@ -48,13 +55,23 @@ class CodexConfig:
             profiles = table.get("profiles")
             if isinstance(profiles, dict) and isinstance(chosen := profiles.get(profile or table.get("profile")), dict):
                 self._layers.append((source, chosen))
-        self._layers += overrides
+        managed = SYSTEM_FOLDER / "managed_config.toml"  # It beats even `-c`.
+        self.managed_source = str(managed)
+        self._layers += [*overrides, (self.managed_source, _read(managed))]
+
+    def has(self, *keys: str) -> bool:
+        return any(_member(table, keys) is not None for _, table in self._layers)
 
     def text(self, *keys: str) -> Setting | None:
         for source, table in reversed(self._layers):
-            value: Any = table
-            for key in keys:
-                value = value.get(key) if isinstance(value, dict) else None
-            if isinstance(value, str):
+            if isinstance(value := _member(table, keys), str):
                 return Setting(value, source) if value else None
         return None
+
+    def has_chatgpt_login(self) -> bool:
+        """False also for a login that is kept in the system's keyring, which Limpet does not open."""
+        try:
+            login = json.loads((self.home / "auth.json").read_bytes())
+            return bool(login.get("tokens")) and login.get("auth_mode") != "apikey"
+        except (OSError, ValueError, AttributeError):
+            return False

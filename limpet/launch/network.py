@@ -9,7 +9,13 @@ from limpet.launch.client import Client
 PROXY_VARIABLES = tuple(
     name for upper in ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY") for name in (upper, upper.lower())
 )
+CERTIFICATE_VARIABLES = ("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY")
 _EXEMPTIONS = ("NO_PROXY", "no_proxy")
+_SECRETS = (
+    *("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    *("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"),
+)
+"""What a settings file may give the client, and the proxy needs in order to identify itself as the client would."""
 _REPLACED = "LIMPET_REPLACED_VARIABLES"
 
 
@@ -36,16 +42,16 @@ def _web_proxy_variables(client: Client) -> dict[str, str]:
 
 
 def proxys_environment(client: Client) -> dict[str, str]:
-    """The proxy connects in the client's place, so it gets the client's web proxy and authorities, wherever set."""
-    authorities = {
-        name: str(client.folder / one.value) for name in client.ca_variables if (one := client.variable(name))
-    }
-    return {**client.environment, **_web_proxy_variables(client), **authorities}
+    """The proxy connects in the client's place, so it gets the client's web proxy and certificates, wherever set."""
+    files = (*client.ca_variables, *CERTIFICATE_VARIABLES)
+    paths = {name: str(client.folder / found.value) for name in files if (found := client.variable(name))}
+    secrets = {name: found.value for name in _SECRETS if (found := client.variable(name))}
+    return {**client.environment, **_web_proxy_variables(client), **paths, **secrets}
 
 
 def _exempt_hosts(client: Client) -> list[str]:
     listed = ",".join(found.value for name in _EXEMPTIONS if (found := client.variable(name)))
-    return list(dict.fromkeys(host.strip() for host in listed.split(",") if host.strip()))
+    return list(dict.fromkeys(listed.replace(",", " ").split()))
 
 
 def direct_to(host: str, client: Client) -> dict[str, str]:

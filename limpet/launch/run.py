@@ -19,6 +19,7 @@ from limpet.launch.addresses import LOOPBACK, is_limpet_url
 from limpet.launch.child import exit_like, run_child
 from limpet.launch.claude import ClaudeCode
 from limpet.launch.client import Client, Wiring
+from limpet.launch.clouds import cloud_set_up
 from limpet.launch.codex import Codex
 from limpet.launch.lease import PYTHON, Lease
 from limpet.notice import first_run_notice
@@ -48,6 +49,16 @@ def _say(text: str) -> None:
         print(f"limpet: {one_line(text)}", file=sys.stderr, flush=True)
 
 
+def _check_destination(client: Client, settings: Settings, source: str) -> None:
+    """The client's base URL is another Limpet's, whose upstream may well be a gateway that this one does not know."""
+    name = client.upstream_settings[0]
+    if client.has_gateway_login() and getattr(settings, name) == Settings.model_fields[name].default:
+        raise LimpetError(
+            f"the base URL in {source} is a Limpet's, and {client.title}'s key is not for {getattr(settings, name)}. "
+            f"Set `{name}` to the gateway that it is for."
+        )
+
+
 def settings_for(client: Client, settings: Settings) -> Settings:
     """The proxy goes where the client would have gone, and serves only this machine."""
     changes: dict[str, object] = {"host": LOOPBACK}
@@ -58,6 +69,10 @@ def settings_for(client: Client, settings: Settings) -> Settings:
         )
     if base_url and not is_limpet_url(base_url.value, settings.port) and (settings.intercept or not settings.upstream):
         changes |= dict.fromkeys(client.upstream_settings, base_url.value)
+    elif base_url and not settings.upstream:
+        _check_destination(client, settings, base_url.source)
+    if isinstance(client, ClaudeCode) and (cloud := cloud_set_up(client, settings)):
+        changes |= cloud.settings
     for name in ("upstream",) if settings.upstream else client.upstream_settings:
         if name not in changes and is_limpet_url(getattr(settings, name), settings.port):
             raise LimpetError(f"`{name}` points at a Limpet. Set it to your provider or gateway.")
@@ -65,7 +80,7 @@ def settings_for(client: Client, settings: Settings) -> Settings:
         return Settings.model_validate(settings.model_dump(exclude_unset=True) | changes)
     except ValidationError as error:
         advice = error.errors()[0]["msg"].removeprefix("Value error, ")
-        raise LimpetError(f"cannot use the base URL in {base_url and base_url.source}: {advice}.") from None
+        raise LimpetError(f"cannot use the base URL in {base_url.source if base_url else 'use'}: {advice}.") from None
 
 
 def _wiring(client: Client, lease: Lease, tag: str, flags: OwnFlags, scratch: Path) -> Wiring:
@@ -144,4 +159,6 @@ def launch(name: str, arguments: list[str], settings: Settings, flags: OwnFlags)
     upstream = getattr(settings, client.upstream_settings[0])
     if (base_url := client.base_url()) and base_url.value.rstrip("/") != upstream and not settings.upstream:
         _say(f"the base URL in {base_url.source} is a Limpet's, so this run goes to the configured upstream instead.")
+    for notice in client.notices(settings):
+        _say(notice)
     exit_like(_run(client, program, settings, flags))

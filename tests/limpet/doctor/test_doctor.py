@@ -137,7 +137,7 @@ def test_a_gateway_is_no_problem(monkeypatch):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        ("CLAUDE_CODE_USE_VERTEX", "1"),
+        ("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "1"),
         ("ENABLE_TOOL_SEARCH", "false"),
         ("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", "1"),
         ("DISABLE_PROMPT_CACHING", "true"),

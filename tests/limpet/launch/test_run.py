@@ -39,13 +39,15 @@ def test_a_run_keeps_the_base_url_as_upstream_and_ends_with_a_summary(launchers,
 
 def test_a_run_that_bypassed_the_proxy_names_the_cause(launchers):
     variables = {
-        "CLAUDE_CODE_USE_BEDROCK": "1",
+        "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD": "1",
         "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{free_port()}/_limpet/run/old",
     }
     status, errors = launchers.start(variables=variables).finish()
     assert status == 0
     assert "the base URL in the environment is a Limpet's" in errors
-    assert "no request came through the proxy: CLAUDE_CODE_USE_BEDROCK is set in the environment" in errors
+    cause = "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD is set in the environment"
+    assert f"this run goes direct, not through Limpet: {cause}" in errors
+    assert f"no request came through the proxy: {cause}" in errors
 
 
 def test_a_missing_client_is_explained(launchers):

@@ -1,0 +1,62 @@
+"""Tells from a request's headers whose credential it carries."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+_SIGNATURE = re.compile(
+    r"AWS4-HMAC-SHA256 +Credential=(?P<key_id>[^/]+)/\d{8}/(?P<region>[a-z0-9-]{1,40})/(?P<service>[a-z0-9-]+)/"
+    r"aws4_request, *SignedHeaders=(?P<signed_headers>[^,]+), *Signature=(?P<signature>[0-9a-f]+)"
+)
+
+
+class Issuer(NamedTuple):
+    title: str
+    domains: tuple[str, ...]
+    key_prefixes: tuple[str, ...]
+    header: str | None = None
+    """A header that only its logins send."""
+
+    def owns(self, host: str | None) -> bool:
+        return f".{host}".endswith(tuple(f".{domain}" for domain in self.domains))
+
+
+# A bare `sk-` tells nothing: gateways issue such keys too.
+ANTHROPIC = Issuer("Anthropic", ("anthropic.com",), ("sk-ant-",))
+OPENAI = Issuer("OpenAI", ("openai.com", "chatgpt.com"), ("sk-proj-", "sk-svcacct-", "sk-admin-"), "chatgpt-account-id")
+AWS = Issuer(
+    "AWS",
+    ("amazonaws.com", "api.aws"),
+    ("AWS4-", "ABSK", "bedrock-api-key-", "aws-external-anthropic-api-key-"),
+    "x-amz-security-token",
+)
+GOOGLE = Issuer("Google", ("googleapis.com",), ("ya29.", "AIza"), "x-goog-api-key")
+
+
+def bearer_token(headers: Mapping[str, str]) -> str:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def issuers_in(headers: Mapping[str, str]) -> list[Issuer]:
+    keys = (bearer_token(headers), headers.get("authorization", ""), headers.get("x-api-key", ""))
+    return [
+        issuer
+        for issuer in (ANTHROPIC, OPENAI, AWS, GOOGLE)
+        if (issuer.header and issuer.header in headers) or any(key.startswith(issuer.key_prefixes) for key in keys)
+    ]
+
+
+class AwsSignature(NamedTuple):
+    """The parts of a Signature Version 4 `Authorization` header."""
+
+    key_id: str
+    region: str
+    service: str
+    signed_headers: str
+    signature: str
+
+
+def aws_signature(headers: Mapping[str, str]) -> AwsSignature | None:
+    match = _SIGNATURE.fullmatch(headers.get("authorization", ""))
+    return AwsSignature(**match.groupdict()) if match else None
