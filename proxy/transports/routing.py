@@ -74,12 +74,12 @@ def is_anthropic(path: str, headers: Mapping[str, str]) -> bool:
 
 def route_of(settings: Settings, target: Target, headers: Mapping[str, str]) -> Route:
     """Raises `Refusal` for a request whose destination Limpet would have to guess."""
-    if target.to not in (None, *_PROVIDERS, *CLOUDS) or target.origin not in (None, *_PROVIDERS):
-        raise _astray(f"there is no upstream called {target.to or target.origin}")
     path, endpoint, needs_workspace = target.path, endpoint_of(target.path), False
     platform = _platform_of(target, endpoint, headers)
     if settings.upstream:
         base = settings.upstream
+    elif target.to not in (None, *_PROVIDERS, *CLOUDS) or target.origin not in (None, *_PROVIDERS):
+        raise _astray(f"there is no upstream called {target.to or target.origin}")
     elif target.origin in _PROVIDERS:
         base = str(URL(_upstream(settings, target.origin)).origin())
     elif target.to in _PROVIDERS:
