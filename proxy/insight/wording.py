@@ -1,6 +1,7 @@
 """Numbers and reasons in words, for every command and report. A missing number reads "unknown"."""
 
 from policies.decision import CLEARED, FOLD, INDEX, JUDGE, NOISE, RECALL, REPEAT, SHORTENED, WARNING
+from policies.kinds import BY_PRODUCT, DATA, GENERATED, MATCHES, SOURCE
 
 UNKNOWN = "unknown"
 _CENT_PLACES, _MOST_PLACES = 2, 6
@@ -16,6 +17,13 @@ REASONS = {
     RECALL: "Recalled text",
     WARNING: "Warning added",
     INDEX: "Index added",
+}
+KIND_NAMES = {
+    BY_PRODUCT: "Build and test output",
+    DATA: "Rows of data",
+    MATCHES: "Search matches",
+    GENERATED: "Generated files",
+    SOURCE: "Source code",
 }
 
 
