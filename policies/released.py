@@ -30,10 +30,10 @@ MOVED = {
     "proxy.caches": "proxy.base.caches",
     "proxy.clearing": "proxy.epochs.clearing",
     "proxy.companions": "proxy.observers.companions",
-    "proxy.contexts": "proxy.deciding.contexts",
+    "proxy.contexts": "limpet.released.stages",
     "proxy.credentials": "proxy.reading.credentials",
-    "proxy.decider": "proxy.deciding.decider",
-    "proxy.epoch": "proxy.epochs.moves",
+    "proxy.decider": "limpet.released.stages",
+    "proxy.epoch": "limpet.released.stages",
     "proxy.hints": "proxy.reading.hints",
     "proxy.history": "proxy.reading.history",
     "proxy.insight.rates": "proxy.costs.rates",
@@ -49,15 +49,21 @@ MOVED = {
     "proxy.reader": "proxy.reading.reader",
     "proxy.records": "proxy.observers.records",
     "proxy.regime": "proxy.epochs.regime",
-    "proxy.second_try": "proxy.epochs.second_try",
+    "proxy.second_try": "limpet.released.stages",
     "proxy.splice": "proxy.deciding.splice",
-    "proxy.tally": "proxy.recording.tally",
+    "proxy.tally": "limpet.released.stages",
     "proxy.terminal": "proxy.base.terminal",
     "proxy.usage": "proxy.costs.usage",
 }
-"""Where each released module now lives. A package takes its submodules along."""
+"""Where each released module now lives. A package takes its submodules along.
+
+A module whose signatures all changed leads to their wrappers in `limpet.released`.
+"""
 
 MOVED_NAMES: dict[str, dict[str, str]] = {
+    "proxy.epochs.regime": {"EVERYWHERE": "proxy.epochs.marks", "provider_clears": "proxy.epochs.strategies"},
+    "proxy.reading.lineage": dict.fromkeys(("check_prefix", "new_links"), "proxy.recording.prefix"),
+    "proxy.transports.http": {"wrap_up": "limpet.released.stages"},
     "bench.ab.arms": {"Driver": "bench.ab.arm", "Transport": "bench.ab.arm"},
     "bench.ab.rig": {"LEAST_COMPACTION_TRIGGER": "bench.ab.arms.compaction"},
     "limpet.commands.bench.replay": {"MOST_JOBS": "limpet.replay_cli"},

@@ -1,54 +1,44 @@
-"""The one path that every request takes, whatever its dialect or transport.
+"""The one path that every request takes, whatever its dialect or transport. Start at `Pipeline.prepare`.
 
-A transport calls `prepare`, sends `exchange.body`, and fills `exchange.reply` from a copy of the answer. If that is
-a 400 it offers it to `second_try`, and reports an accepted second try to `accepted`. It always ends with `finish`.
+Each stage takes the values of those before it and returns a frozen value of its own, which this module alone copies
+into the `Exchange`. A transport calls `prepare`, and drives the rest through a `Passage`.
 """
 
 import asyncio
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from logging import DEBUG, ERROR, INFO, WARNING
+from logging import ERROR, WARNING
 from typing import Self
 
 from judge.protocol import Judge
-from policies.decision import Decision, RenderError
-from policies.epoch import cleared_key
-from policies.gate import context_tokens
+from policies.decision import RenderError
 from policies.planner import Planner
 from proxy.base.background import Background
-from proxy.base.caches import Lru
-from proxy.base.jsonspans import MAX_DEPTH, NotJson, Splice, TooDeep, apply_splices
+from proxy.base.jsonspans import MAX_DEPTH, Splice, TooDeep
 from proxy.base.logs import log
-from proxy.deciding.decider import Decider
+from proxy.deciding.decider import Decided, Decider
 from proxy.deciding.judging import Judging
-from proxy.deciding.splice import splices_for
+from proxy.deciding.splice import Rendered, render, splices_for
 from proxy.dialects import Reply
-from proxy.dialects.base import string
-from proxy.epochs import clearing
-from proxy.epochs.moves import Epochs, FullResendNeeded
-from proxy.epochs.regime import EVERYWHERE, anchors, provider_clears, regime_of
+from proxy.epochs.moves import FullResendNeeded
+from proxy.epochs.regime import InForce, regime_of
 from proxy.epochs.second_try import plan_second_try
+from proxy.epochs.settling import settle
 from proxy.errors import Refusal
-from proxy.exchange import Exchange, Incoming, Observer
-from proxy.reading.hints import client_of, session_of
-from proxy.reading.lineage import Lineage, check_prefix, new_links, trace
-from proxy.reading.reader import Held, Reader, Request
-from proxy.recording.tally import tally_reply, tally_request
+from proxy.exchange import Exchange, Observer
+from proxy.reading.placing import Incoming, Placed, Placer, new_request_id
+from proxy.reading.reader import Reader
+from proxy.recording.recorder import Recorder
 from proxy.settings import Settings
 from proxy.store import Store, StoreBusy, StoreError
 from proxy.store.rows import JudgeRow, RequestRow
 
-_HELD_CHARS = 32_000_000
 _QUICK_BYTES = 1_000_000
 """Splicing a body this small takes less time than handing it to a thread."""
-
-
-def _new_id(now: float) -> str:
-    """Ids sort by time, which keeps inserts at the end of their index."""
-    return f"{int(now * 1000):011x}{os.urandom(5).hex()}"
+_COMMIT_SECONDS = 1.0
+"""At shutdown, a plan gets this long after the judge's deadline."""
 
 
 @contextmanager
@@ -75,6 +65,21 @@ def _refusing() -> Iterator[None]:
         ) from error
 
 
+def _open_exchange(placed: Placed, in_force: InForce) -> Exchange:
+    exchange = Exchange(placed.incoming, placed.request, placed.row, placed.lineage, placed.started)
+    exchange.settings, exchange.marks, exchange.regime = placed.settings, list(in_force.marks), in_force.regime
+    exchange.decisions, exchange.undecided = dict(in_force.decisions), set(in_force.undecided)
+    return exchange
+
+
+def take_decided(exchange: Exchange, decided: Decided) -> None:
+    exchange.decisions.update(decided.decisions)
+    exchange.decided_here += decided.made_here
+    if decided.round:
+        exchange.verdicts, exchange.round = decided.verdicts, decided.round
+        exchange.judged_spans = list(decided.judged_spans)
+
+
 class Pipeline:
     """Use it with `async with`. The store stays the caller's to close."""
 
@@ -92,11 +97,11 @@ class Pipeline:
         self.store = store
         self._observers = observers
         self._clock = clock
-        self._reader = Reader()
+        reader = Reader()
+        self._placer = Placer(reader, store.ledger, self.settings_for, clock)
         self._judging = Judging(judge, settings, self._record_round) if judge else None
-        self._decider = Decider(settings, store, self._judging, planner or Planner(settings.rules))
-        self._epochs = Epochs(settings, store)
-        self._held: Lru[str, Held] = Lru(_HELD_CHARS)
+        self._decider = Decider(store, self._judging, planner)
+        self._recorder = Recorder(store, reader)
         self._background = Background()
 
     async def __aenter__(self) -> Self:
@@ -105,7 +110,7 @@ class Pipeline:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._decider.close()
+        await self._decider.close(grace=self.settings.judge_deadline_seconds + _COMMIT_SECONDS)
         await self._background.close(grace=self.settings.store_timeout_seconds)
         if self._judging:
             await self._judging.close()
@@ -116,25 +121,30 @@ class Pipeline:
         Raises `Refusal`, and over WebSocket `FullResendNeeded`.
         """
         with _refusing():
-            exchange = await asyncio.to_thread(self._open, incoming, time.perf_counter())
+            exchange = await asyncio.to_thread(self._place_and_settle, incoming, time.perf_counter())
             if exchange:
                 await self.decide(exchange)
-                await self._seal(exchange)
+                await self._render(exchange)
             return exchange
+
+    def _place_and_settle(self, incoming: Incoming, started: float) -> Exchange | None:
+        """Both stages wait for the store, so they share one trip to a worker thread."""
+        placed = self._placer.place(incoming, started)
+        return _open_exchange(placed, settle(placed, self.store, self._decider.remembered)) if placed else None
+
+    def settings_for(self, row: RequestRow) -> Settings:
+        """The settings that hold for a request, once its row names its project and conversation. Runs in a thread."""
+        return self.settings
 
     async def decide(self, exchange: Exchange) -> None:
         """Complete `exchange.decisions`. Counting tokens makes no new ones."""
         if exchange.row.kind != "count":
-            await self._decider.decide(exchange)
+            take_decided(exchange, await self._decider.decide(exchange.placed(self.settings), exchange.in_force))
 
     def splices(self, exchange: Exchange) -> list[Splice]:
         """Every change to the body, in order."""
-        request, regime = exchange.request, exchange.regime
-        splices = list(splices_for(request, exchange.applied()))
-        if regime.moves and provider_clears(request) and clearing.accepts_edit(request):
-            exchange.betas = (clearing.BETA,)
-            return sorted([*splices, clearing.add_context_edit(request, clearing.boundary_edit(request, regime))])
-        return splices
+        request, in_force = exchange.request, exchange.in_force
+        return sorted([*splices_for(request, in_force.applied()), *in_force.clearing.splices(request, in_force.regime)])
 
     def sent(self, exchange: Exchange) -> asyncio.Future[None]:
         """Check the request's prefix and record it, once. Neither changes it, so the provider need not wait."""
@@ -144,19 +154,19 @@ class Pipeline:
 
     async def second_try(self, first: Exchange) -> Exchange | None:
         """The request to send in place of one that was rejected, if Limpet's own changes may be the cause."""
-        plan = plan_second_try(first)
+        plan = plan_second_try(first.request, first.row, first.in_force, first.reply)
         if plan is None:
             return None
-        row = replace(first.row, id=_new_id(self._clock()), resent=plan.why)
+        row = replace(first.row, id=new_request_id(self._clock()), resent=plan.why)
         marks = [*first.marks, plan.mark]
-        second = replace(first, row=row, marks=marks, betas=(), decided_here=[], verdicts=None, reply=Reply())
+        second = replace(first, row=row, marks=marks, decided_here=[], verdicts=None, reply=Reply())
         second.noting = None
         second.regime, second.on_acceptance = regime_of(second.request, marks), plan
         await self.finish(first)
         if plan.is_certain:
             await self.accepted(second)
         with _refusing():
-            await self._seal(second)
+            await self._render(second)
         return second
 
     async def accepted(self, exchange: Exchange) -> None:
@@ -176,24 +186,19 @@ class Pipeline:
 
     def hold(self, exchange: Exchange) -> None:
         """Call before relaying the end of a reply: the client may continue from its id at once."""
-        request, reply, own = exchange.request, exchange.reply, exchange.incoming.held
-        if not reply.id or not reply.is_complete or (own is None and not request.dialect.is_held(request.fields)):
-            return
-        held = self._reader.hold(request, exchange.forwarded, reply.output)
-        if own is not None:
-            own.put(reply.id, held)
-        else:
-            previous = request.dialect.continues(request.fields)
-            if previous and (parent := self._held.take(previous)):  # Its text is shared, so only its lists now weigh.
-                self._held.put(previous, parent, 1_000 + 100 * len(parent.items) + len(request.raw))
-            self._held.put(reply.id, held, 1_000 + sum(600 + len(raw) for raw in held.raws))
+        self._placer.hold(exchange.placed(self.settings), exchange.forwarded, exchange.reply)
 
-    async def _seal(self, exchange: Exchange) -> None:
+    async def _render(self, exchange: Exchange) -> None:
         incoming, request = exchange.incoming, exchange.request
-        if len(incoming.body) <= _QUICK_BYTES:
-            self._render(exchange)
-        else:
-            await asyncio.to_thread(self._render, exchange)
+
+        def spliced() -> Rendered:
+            return render(request, incoming.body, self.splices(exchange))
+
+        exchange.betas = exchange.in_force.clearing.betas(request, exchange.regime)
+        is_quick = len(incoming.body) <= _QUICK_BYTES
+        exchange.body, exchange.raw = spliced() if is_quick else await asyncio.to_thread(spliced)
+        exchange.row.overhead_ms = (time.perf_counter() - exchange.started) * 1000
+        # A run directory, and history that the provider will hold, need the record before the request leaves.
         if incoming.reports_sending and not self.settings.record and not request.dialect.is_held(request.fields):
             return
         try:
@@ -206,134 +211,18 @@ class Pipeline:
         await asyncio.wait([self.sent(exchange)])
         await asyncio.to_thread(self._finish, exchange)
 
-    def _open(self, incoming: Incoming, started: float) -> Exchange | None:
-        def find_held(response_id: str) -> Held | None:
-            return (incoming.held and incoming.held.get(response_id)) or self._held.get(response_id)
-
-        try:
-            request = self._reader.read(incoming.endpoint.dialect, incoming.body.decode("latin-1"), find_held)
-        except NotJson:
-            log(WARNING, "a body that is not a JSON object is relayed unread")
-            return None
-        if incoming.transport == "websocket" and request.fields.get("type") != "response.create":
-            return None
-        row = self._row(incoming, request)
-        lineage = Lineage()
-        if row.kind in ("generate", "compact") and request.items:
-            # The ledger is read before the marks: a rival that has recorded its request has also committed its move.
-            lineage = trace(self.store.ledger, request, row.session, needs_last_served=row.policy == "epoch")
-            self._place(row, request, lineage)
-        exchange = Exchange(incoming, request, row, lineage, started)
-        self._load_frozen(exchange)
-        try:
-            has_moved = self._epochs.move_if_due(exchange)
-        except (FullResendNeeded, StoreError):
-            raise
-        except Exception as error:
-            log(ERROR, "planning a move failed, so the boundary stays", error)
-        else:
-            if has_moved:
-                self._load_frozen(exchange)
-        return exchange
-
-    def _row(self, incoming: Incoming, request: Request) -> RequestRow:
-        now = self._clock()
-        return RequestRow(
-            _new_id(now),
-            now,
-            run=incoming.run,
-            session=session_of(incoming.headers),
-            client=client_of(incoming.headers),
-            project=request.project,
-            dialect=request.dialect.name,
-            transport=incoming.transport,
-            kind="warmup" if request.fields.get("generate") is False else incoming.endpoint.kind,
-            policy=self.settings.policy,
-            model=string(request.fields.get("model"))[:200] or None,
-            system_digest=request.system.digest,
-            tools_digest=request.tools.digest,
-            lifetime=request.lifetime,
-            items=len(request.items),
-            chars=request.chars(len(request.items)),
-        )
-
-    def _place(self, row: RequestRow, request: Request, lineage: Lineage) -> None:
-        parent = lineage.parent
-        row.conversation = (parent and parent.conversation) or os.urandom(6).hex()
-        if parent:
-            row.parent, row.project = parent.id, row.project or parent.project
-        if parent and not lineage.is_guessed:
-            known = parent.context_tokens if parent.input is None else parent.input
-            row.context_tokens = context_tokens(row.chars, request.chars(lineage.shared), parent.chars, known)
-        else:
-            row.context_tokens = context_tokens(row.chars, 0, 0, None)
-
-    def _load_frozen(self, exchange: Exchange) -> None:
-        request, decisions = exchange.request, self.store.decisions
-        state = decisions.state()
-        self._decider.notice_generation(state.generation)
-        if state.has_marks:
-            exchange.marks = decisions.marks([EVERYWHERE, *anchors(request)])
-            exchange.regime = regime_of(request, exchange.marks)
-        keys = [slot.key for item in request.items for slot in item.slots]
-        cleared = list(map(cleared_key, exchange.regime.cleared))
-        exchange.decisions = self._decider.frozen(keys + cleared)
-        for key in cleared:  # A move outlives a forgotten conversation if another holds its anchor.
-            exchange.decisions.setdefault(key, Decision(key))
-        exchange.undecided = {key for key in keys if key not in exchange.decisions}
-
-    def _render(self, exchange: Exchange) -> None:
-        splices = self.splices(exchange)
-        exchange.raw = apply_splices(exchange.request.raw, splices) if splices else exchange.request.raw
-        exchange.body = exchange.raw.encode("latin-1") if splices else exchange.incoming.body
-        exchange.row.overhead_ms = (time.perf_counter() - exchange.started) * 1000
-
     def _note(self, exchange: Exchange) -> None:
-        request, row, lineage = exchange.request, exchange.row, exchange.lineage
-        exchange.forwarded = self._reader.read_forwarded(request, exchange.raw)
-        regime = exchange.regime.id
-        if row.conversation:
-            row.prefix, row.prefix_where = check_prefix(
-                request, exchange.forwarded, lineage, regime, exchange.undecided
-            )
-        if row.prefix == "limpet_changed":
-            event = "LIMPET CHANGED HISTORY THAT IT HAD ALREADY FORWARDED. This is a bug: please report it"
-            log(ERROR, event, conversation=row.conversation, request=row.id, where=row.prefix_where)
-        tally_request(exchange)
-        links = new_links(request, exchange.forwarded, lineage, regime, row.id) if row.conversation else []
-        start = 0 if lineage.is_guessed or row.prefix == "moved" else lineage.shared
-        keys = {slot.key for item in request.items[start:] for slot in item.slots}
-        keys.update(map(cleared_key, keys & exchange.regime.cleared))
-        keys.update(mark.anchor for mark in exchange.marks)
-        with self._bookkeeping():
-            self.store.ledger.add_request(row, links, keys)
+        placed, sent = exchange.placed(self.settings), Rendered(exchange.body, exchange.raw)
+        exchange.forwarded = self._recorder.request(placed, exchange.in_force, exchange.decided_here, sent)
         self._tell(lambda observer: observer.forwarding(exchange))
 
     def _finish(self, exchange: Exchange) -> None:
-        row = exchange.row
-        output = list(map(exchange.request.dialect.parse, exchange.reply.output))
-        tally_reply(exchange, output)
-        with self._bookkeeping():
-            self._epochs.check_reply(exchange)
-            self.store.ledger.finish_request(row, [item.sealed_summary for item in output if item.sealed_summary])
-        named = ("conversation", "status", "prefix", "prefix_where", "saved_chars", "input", "cache_read")
-        log(INFO if row.conversation else DEBUG, "request", **{name: getattr(row, name) for name in named})
-        if row.binding_errors or row.transformations:
-            log(WARNING, "the provider found reasoning bound to another history", conversation=row.conversation)
+        self._recorder.reply(exchange.placed(self.settings), exchange.in_force, exchange.reply)
         self._tell(lambda observer: observer.finished(exchange))
 
     def _record_round(self, row: JudgeRow) -> None:
-        with self._bookkeeping():
-            self.store.ledger.add_judge_round(row)
+        self._recorder.round(row)
         self._tell(lambda observer: observer.judged(row))
-
-    @contextmanager
-    def _bookkeeping(self) -> Iterator[None]:
-        """A request whose decisions are committed goes on, even if its record cannot be written."""
-        try:
-            yield
-        except StoreError as error:
-            log(WARNING, "a record was not written", cause=str(error))
 
     def _tell(self, call: Callable[[Observer], None]) -> None:
         for observer in self._observers:

@@ -9,7 +9,8 @@ from policies.decision import Decision
 from policies.epoch import cleared_key
 from proxy.base.caches import Lru
 from proxy.base.logs import log
-from proxy.exchange import Exchange
+from proxy.epochs.regime import InForce
+from proxy.reading.reader import Request
 
 _CAPACITY_BYTES = 12_000_000
 
@@ -24,8 +25,8 @@ class Progress:
     """The chains of later items whose text it has too. Clients rewrite those last items, so they are not counted."""
 
 
-def add_decided(context: Context, exchange: Exchange, key: str, result: Result) -> None:
-    regime, decisions = exchange.regime, exchange.decisions
+def add_decided(context: Context, in_force: InForce, key: str, result: Result) -> None:
+    regime, decisions = in_force.regime, in_force.decisions
     decision = Decision(key, marker_id=decisions[key].marker_id) if key in regime.originals else decisions[key]
     context.add_result(result, decision, decisions[cleared_key(key)] if key in regime.cleared else None)
 
@@ -37,14 +38,13 @@ class Contexts:
     def clear(self) -> None:
         self._recent.clear()
 
-    def take(self, exchange: Exchange, stop: int) -> tuple[Context, list[tuple[str, Result]]]:
+    def take(self, request: Request, in_force: InForce, stop: int) -> tuple[Context, list[tuple[str, Result]]]:
         """The context of a request's results from item `stop` on, and those results with their keys.
 
         It holds all text and calls, and the results before `stop`. The caller has it alone until `give_back`.
         """
-        request = exchange.request
         ends = (item.chain for item in reversed(request.items[:stop]) if item.slots)
-        found = (self._recent.take((chain, exchange.regime.id)) for chain in ends)
+        found = (self._recent.take((chain, in_force.regime.id)) for chain in ends)
         progress = next((one for one in found if one), None) or Progress()
         context, pending = progress.context, []
         for index in range(progress.count, len(request.items)):
@@ -55,7 +55,7 @@ class Contexts:
                     if isinstance(event, Result) and index >= stop:
                         pending.append((next(keys).key, event))
                     elif isinstance(event, Result):
-                        add_decided(context, exchange, next(keys).key, event)
+                        add_decided(context, in_force, next(keys).key, event)
                     elif isinstance(event, Call):
                         context.add_call(event)
                     elif isinstance(event, Text) and item.chain not in progress.heard:
@@ -64,9 +64,9 @@ class Contexts:
                     log(ERROR, "passed over part of a conversation", error)
         return context, pending
 
-    def give_back(self, exchange: Exchange, context: Context) -> None:
+    def give_back(self, request: Request, in_force: InForce, context: Context) -> None:
         """`context` now holds all of the request's results."""
-        items = exchange.request.items
+        items = request.items
         count = next(index + 1 for index in range(len(items) - 1, -1, -1) if items[index].slots)
         progress = Progress(context, count, {item.chain for item in items[count:]})
-        self._recent.put((items[count - 1].chain, exchange.regime.id), progress, context.weight)
+        self._recent.put((items[count - 1].chain, in_force.regime.id), progress, context.weight)

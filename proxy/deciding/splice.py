@@ -3,12 +3,27 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from policies.decision import Decision, Replacement, place
-from proxy.base.jsonspans import JsonPath, Splice, locate, raw_offsets, read_value
+from proxy.base.jsonspans import JsonPath, Splice, apply_splices, locate, raw_offsets, read_value
 from proxy.reading.reader import Request
 
 _KEEP = Decision("")
+
+
+class Rendered(NamedTuple):
+    body: bytes
+    """What goes upstream: the very object that was received, if nothing changes."""
+    raw: str
+    """The same as raw text."""
+
+
+def render(request: Request, received: bytes, splices: list[Splice]) -> Rendered:
+    if not splices:
+        return Rendered(received, request.raw)
+    raw = apply_splices(request.raw, splices)
+    return Rendered(raw.encode("latin-1"), raw)
 
 
 def splices_for(request: Request, decisions: Mapping[str, Decision]) -> Iterator[Splice]:
@@ -21,7 +36,7 @@ def splices_for(request: Request, decisions: Mapping[str, Decision]) -> Iterator
         wanted = [decisions.get(slot.key, _KEEP) for slot in item.slots]
         rendered = item.rendered
         if rendered is None or rendered[0] != wanted:
-            rendered = item.rendered = (wanted, _render(request, index, wanted))
+            rendered = item.rendered = (wanted, _splices_in(request, index, wanted))
         for start, end, text in rendered[1]:
             yield Splice(offset + start, offset + end, text)
 
@@ -35,7 +50,7 @@ def set_member(request: Request, name: str, value: object) -> Splice:
     return Splice(end, end, f',"{name}":{text}')
 
 
-def _render(request: Request, index: int, decisions: list[Decision]) -> list[Splice]:
+def _splices_in(request: Request, index: int, decisions: list[Decision]) -> list[Splice]:
     parsed, raw = request.parse(index), request.raw_item(index)
     by_string: dict[JsonPath, list[Replacement]] = defaultdict(list)
     for result, paths, decision in zip(parsed.results, parsed.paths, decisions, strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from proxy.base.jsonspans import Splice
 from proxy.deciding.splice import set_member
 from proxy.dialects.base import Json, member, objects, string
-from proxy.epochs.regime import Regime
+from proxy.epochs.marks import Regime, move_in
 from proxy.reading.reader import Request
 
 BETA = "context-management-2025-06-27"
@@ -24,7 +24,7 @@ def accepts_edit(request: Request) -> bool:
 
 
 def _excluded(regime: Regime) -> list[str]:
-    return sorted({tool for move in regime.moves for tool in move.payload["exclude"]})
+    return sorted({tool for move in regime.moves for tool in move_in(move)["exclude"]})
 
 
 def _tools(request: Request, start: int, stop: int | None = None) -> list[str]:

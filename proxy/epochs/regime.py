@@ -1,75 +1,57 @@
-"""What the marks in a request's history add up to: where its boundary lies, and which results go as originals.
+"""What is in force for a request: where its boundary lies, which results go as originals, and its frozen decisions."""
 
-A mark is anchored on something in the history, so retries, forks, rewinds and restarts all find the same ones.
-The kinds and their payloads are part of the store format.
-"""
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-
+from policies.decision import Decision
+from policies.epoch import cleared_key
 from policies.keys import digest
-from proxy.dialects import MESSAGES
+from proxy.epochs.marks import HALTED, MOVE, ORIGINALS, UNCOUNTED, UNDONE, Regime, anchors, move_in, originals_in
+from proxy.epochs.strategies import Clearing, clearing_for
 from proxy.reading.reader import Request
 from proxy.store.rows import Mark
 
-ORIGINALS = "originals"
-"""On a signed block: it was signed against the originals of the results `keys`."""
-MOVE = "move"
-"""The boundary now follows the result `boundary`; `cleared` lists the results that this move took."""
-UNDONE = "undone"
-"""The provider rejected the move with this anchor."""
-HALTED = "halted"
-"""The provider did not behave as expected, so there are no more moves."""
-UNCOUNTED = "uncounted"
-"""The provider does not count excluded tools towards `keep`."""
-EVERYWHERE = "*"
-"""The anchor of what was learnt about the provider. It shapes new moves only."""
 
+@dataclass(frozen=True, slots=True)
+class InForce:
+    clearing: Clearing
+    marks: Sequence[Mark]
+    regime: Regime
+    decisions: Mapping[str, Decision]
+    """By key, including the second decisions of cleared results."""
+    undecided: Set[str]
+    """The results that had no decision when the request arrived."""
 
-@dataclass(slots=True)
-class Regime:
-    originals: set[str] = field(default_factory=set)
-    moves: list[Mark] = field(default_factory=list)
-    """Those in force, oldest first."""
-    cleared: set[str] = field(default_factory=set)
-    boundary: int = 0
-    """How many items lie behind the boundary."""
-    is_halted: bool = False
-    is_uncounted: bool = False
-    id: str = ""
-
-
-def provider_clears(request: Request) -> bool:
-    """Signed history is never edited, so with Messages the provider does the clearing."""
-    return request.dialect is MESSAGES
-
-
-def anchors(request: Request, start: int = 0) -> list[str]:
-    return [anchor for item in request.items[start:] for anchor in (*item.signed, item.anchor) if anchor]
+    def applied(self) -> Mapping[str, Decision]:
+        """The decision that shapes each result in the forwarded body, by the result's key."""
+        regime, decisions = self.regime, self.decisions
+        if not regime.id:
+            return decisions
+        applied = {key: decision for key, decision in decisions.items() if key not in regime.originals}
+        return applied | {key: decisions[cleared_key(key)] for key in self.clearing.replaced(regime)}
 
 
 def regime_of(request: Request, marks: Iterable[Mark]) -> Regime:
     order = {anchor: place for place, anchor in enumerate(anchors(request))}
     present = sorted((mark for mark in marks if mark.anchor in order), key=lambda mark: (order[mark.anchor], mark.kind))
-    kinds = {mark.kind for mark in present}
+    kinds, clearing = {mark.kind for mark in present}, clearing_for(request)
     undone = {mark.anchor for mark in present if mark.kind == UNDONE}
     regime = Regime(is_halted=bool(undone) or HALTED in kinds, is_uncounted=UNCOUNTED in kinds)
     ends = {slot.key: index + 1 for index, item in enumerate(request.items) for slot in item.slots}
     in_force = []
     for mark in present:
         if mark.kind == ORIGINALS:
-            regime.originals.update(mark.payload["keys"])
-            if not provider_clears(request):
-                regime.cleared -= regime.originals
+            regime.originals.update(originals_in(mark)["keys"])
+            regime.cleared -= regime.originals & clearing.replaced(regime)
             in_force.append(mark)
-        elif mark.kind == MOVE and mark.payload["boundary"] in ends:  # A compaction leaves the boundary out.
-            if mark.anchor in undone or (undone and provider_clears(request)):
-                continue
-            regime.moves.append(mark)
-            regime.cleared.update(key for key in mark.payload["cleared"] if key in ends)
-            regime.boundary = max(regime.boundary, ends[mark.payload["boundary"]])
-            regime.is_uncounted |= mark.payload["uncounted"]
-            in_force.append(mark)
+        elif mark.kind == MOVE and not clearing.is_undone(mark, undone):
+            move = move_in(mark)
+            if move["boundary"] in ends:  # A compaction leaves the boundary out.
+                regime.moves.append(mark)
+                regime.cleared.update(key for key in move["cleared"] if key in ends)
+                regime.boundary = max(regime.boundary, ends[move["boundary"]])
+                regime.is_uncounted |= move["uncounted"]
+                in_force.append(mark)
     if in_force:
         regime.id = digest(*(f"{mark.kind} {mark.anchor}" for mark in in_force), str(regime.is_uncounted))
     return regime

@@ -1,12 +1,11 @@
-"""Finds a request's parent, and checks that what they share is forwarded as it was before."""
+"""Finds a request's parent: the recorded request that shares its longest prefix."""
 
 from dataclasses import dataclass
-from itertools import groupby
 
 from proxy.reading.history import Item
 from proxy.reading.reader import Request
 from proxy.store.ledger import Ledger
-from proxy.store.rows import ConversationRow, Link, Prefix, RequestRow
+from proxy.store.rows import ConversationRow, Link, RequestRow
 
 _USUAL_NEW_ITEMS = 12
 
@@ -62,45 +61,3 @@ def trace(ledger: Ledger, request: Request, session: str | None, *, needs_last_s
     conversation = ledger.conversations.first("WHERE id = ?", parent.conversation) if parent else None
     last_served = ledger.last_served(parent.conversation) if parent and needs_last_served else None
     return Lineage(parent, conversation, shared, link, not is_related, last_served)
-
-
-def _rewrites_history(request: Request, lineage: Lineage, undecided: set[str]) -> bool:
-    """Whether what follows the shared items is old material in a new form, rather than the next turn."""
-    assert lineage.parent is not None
-    if lineage.shared < lineage.parent.items:
-        return not request.held.is_partial
-    if lineage.conversation is None or lineage.conversation.items <= lineage.shared:
-        return False
-    rest = request.items[lineage.shared :]
-    turns = sum(is_assistant for is_assistant, _ in groupby(item.is_assistant for item in rest))
-    return turns > 1 or any(slot.key not in undecided for item in rest for slot in item.slots)
-
-
-def check_prefix(
-    request: Request, forwarded: list[Item], lineage: Lineage, regime: str, undecided: set[str]
-) -> tuple[Prefix, str | None]:
-    """The verdict on a request, and where the change is. `undecided` holds the results that were new in it."""
-    parent, link, shared = lineage.parent, lineage.link, lineage.shared
-    field = request.dialect.history_field
-    if link and link.regime == regime and (len(forwarded) < shared or forwarded[shared - 1].chain != link.forwarded):
-        return "limpet_changed", f"{field}.0-{shared - 1}"
-    if parent is None:
-        return "first", None
-    if parent.regime != regime and regime:
-        return "moved", None
-    if request.tools.digest != parent.tools_digest and not request.held.is_partial:
-        return "client_edit", "tools"
-    if request.system.digest != parent.system_digest and not request.held.is_partial:
-        return "client_edit", "system"
-    if _rewrites_history(request, lineage, undecided):
-        return "client_edit", f"{field}.{shared}"
-    if lineage.is_guessed and request.held.is_partial:
-        return "unchecked", None
-    return ("stable" if parent.regime == regime else "moved"), None
-
-
-def new_links(request: Request, forwarded: list[Item], lineage: Lineage, regime: str, request_id: str) -> list[Link]:
-    """One for each new item, and always one for the last, so that a retry becomes the next request's parent."""
-    start = max(0, min(lineage.shared, len(request.items) - 1))
-    pairs = zip(request.items[start:], forwarded[start:], strict=False)
-    return [Link(received.chain, sent.chain, regime, request_id) for received, sent in pairs]

@@ -1,38 +1,44 @@
 """Fills in a request's row from what was forwarded and what came back."""
 
 import time
+from collections.abc import Sequence
 
 from policies.conversation import Signed
-from policies.decision import RECALL
-from proxy.dialects.base import Parsed, string
-from proxy.epochs.regime import provider_clears
-from proxy.exchange import Exchange
+from policies.decision import RECALL, Decision
+from proxy.dialects.base import Parsed, Reply, string
+from proxy.epochs.regime import InForce
+from proxy.reading.hints import MAX_NAME_CHARS
+from proxy.reading.history import Item
+from proxy.reading.placing import Placed
 
 
-def tally_request(exchange: Exchange) -> None:
-    request, row, applied = exchange.request, exchange.row, exchange.applied()
-    cleared = exchange.regime.cleared if provider_clears(request) and exchange.betas else ()
-    row.regime = exchange.regime.id
+def tally_request(
+    placed: Placed, in_force: InForce, made_here: Sequence[Decision], body: bytes, forwarded: list[Item]
+) -> None:
+    request, row, regime, applied = placed.request, placed.row, in_force.regime, in_force.applied()
+    cleared_by_provider = regime.cleared if in_force.clearing.betas(request, regime) else ()
+    row.regime = regime.id
     row.signed_in = sum(len(item.signed) for item in request.items)
-    row.signed_forwarded = sum(len(item.signed) for item in exchange.forwarded)
-    row.received_bytes, row.forwarded_bytes = len(exchange.incoming.body), len(exchange.body)
+    row.signed_forwarded = sum(len(item.signed) for item in forwarded)
+    row.received_bytes, row.forwarded_bytes = len(placed.incoming.body), len(body)
     row.result_chars = row.saved_chars = row.shadow_chars = row.cleared_chars = row.recalled_chars = 0
     for key, _, chars in (slot for item in request.items for slot in item.slots):
         row.result_chars += chars
         decision = applied.get(key)
-        if key in cleared:
+        if key in cleared_by_provider:
             row.cleared_chars += chars
         elif decision and (decision.edits or decision.shadow):
             row.saved_chars += sum(edit.saved for edit in decision.edits if edit.reason != RECALL)
             row.recalled_chars += sum(len(edit.text) for edit in decision.edits if edit.reason == RECALL)
             row.shadow_chars += sum(edit.saved for edit in decision.shadow)
-    row.new_cuts = sum(len(decision.omissions) for decision in exchange.decided_here)
-    row.recalls = sum(edit.reason == RECALL for decision in exchange.decided_here for edit in decision.edits)
+    row.new_cuts = sum(len(decision.omissions) for decision in made_here)
+    row.recalls = sum(edit.reason == RECALL for decision in made_here for edit in decision.edits)
 
 
-def tally_reply(exchange: Exchange, output: list[Parsed]) -> None:
-    row, reply, dialect = exchange.row, exchange.reply, exchange.request.dialect
-    row.status, row.response_id, row.model = reply.status, reply.id and reply.id[:200], row.model or reply.model
+def tally_reply(placed: Placed, reply: Reply, output: list[Parsed]) -> None:
+    row, dialect = placed.row, placed.request.dialect
+    row.status, row.model = reply.status, row.model or reply.model
+    row.response_id = reply.id and reply.id[:MAX_NAME_CHARS]
     if usage := reply.usage:
         row.input, row.cache_read, row.cache_write = usage.input, usage.cache_read, usage.cache_write
         row.cache_write_1h = usage.cache_write_1h
@@ -41,4 +47,4 @@ def tally_reply(exchange: Exchange, output: list[Parsed]) -> None:
         row.signed_out = sum(isinstance(event, Signed) for item in output for event in item.events)
     row.binding_errors = int(reply.error is not None and dialect.is_binding_error(reply.error))
     row.transformations = sum(string(one.get("type")).startswith("thinking_") for one in reply.transformations)
-    row.duration_ms = (time.perf_counter() - exchange.started) * 1000
+    row.duration_ms = (time.perf_counter() - placed.started) * 1000

@@ -15,13 +15,13 @@ from proxy.base.logs import log
 from proxy.dialects import Endpoint
 from proxy.errors import Refusal
 from proxy.exchange import Exchange, Incoming
+from proxy.passage import Passage, State
 from proxy.pipeline import Pipeline
 from proxy.transports.codecs import MAX_BODY_BYTES, Decoder, TooLarge, Undecodable, compress_zstd
 from proxy.transports.replies import ReplyReader
 from proxy.transports.upstream import CONNECT_ERRORS, Upstream, end_to_end, unreachable
 
 _MAX_ERROR_BYTES = 1 << 20
-_RECORDING_SECONDS = 2.0
 
 
 class _Broken(Exception):
@@ -30,13 +30,6 @@ class _Broken(Exception):
 
 def too_large() -> Refusal:
     return Refusal(413, f"Limpet: the request is over {MAX_BODY_BYTES >> 20} MB, which is the limit.")
-
-
-async def wrap_up(pipeline: Pipeline, exchange: Exchange) -> None:
-    """Call before relaying a reply's end: the next request needs this one's usage, but must not wait long."""
-    if exchange.finishing is None:
-        pipeline.hold(exchange)
-        await asyncio.wait([pipeline.finish(exchange)], timeout=_RECORDING_SECONDS)
 
 
 async def _read_body(request: web.Request) -> bytes:
@@ -89,23 +82,19 @@ class HttpRelay:
             return await self._relay(request, answer)
 
     async def _exchange(self, request: web.Request, url: URL, wire: bytes, exchange: Exchange) -> web.StreamResponse:
-        pipeline = self._pipeline
+        passage = Passage(self._pipeline, exchange)
         try:
-            headers, body = await self._encode(request, wire, exchange)
-            async with self._send(request, url, headers, _Body(body, lambda: pipeline.sent(exchange))) as answer:
-                reader = ReplyReader(exchange.request.dialect, exchange.reply, answer.status, answer.headers)
-                start = b""
-                while answer.status == 400 and len(start) < _MAX_ERROR_BYTES and (chunk := await _next_chunk(answer)):
-                    start += chunk
-                reader.feed(start, is_last=answer.content.at_eof())
-                if answer.status < 300:
-                    await pipeline.accepted(exchange)
-                second = await pipeline.second_try(exchange)
-                if second is None:
-                    return await self._relay(request, answer, start, (exchange, reader))
-            return await self._exchange(request, url, wire, second)
+            while True:  # The loop goes round once more for a second try.
+                exchange = passage.exchange
+                headers, body = await self._encode(request, wire, exchange)
+                async with self._send(request, url, headers, _Body(body, passage.send())) as answer:
+                    reader = ReplyReader(exchange.request.dialect, exchange.reply, answer.status, answer.headers)
+                    start = await _read_rejection(answer)
+                    reader.feed(start, is_last=answer.content.at_eof())
+                    if await passage.answered():
+                        return await self._relay(request, answer, start, (passage, reader))
         finally:
-            pipeline.finish(exchange)
+            passage.close()
 
     async def _encode(self, request: web.Request, wire: bytes, exchange: Exchange) -> tuple[CIMultiDict[str], bytes]:
         headers = end_to_end(request.headers, "content-length")
@@ -145,7 +134,7 @@ class HttpRelay:
         request: web.Request,
         answer: aiohttp.ClientResponse,
         start: bytes = b"",
-        watched: tuple[Exchange, ReplyReader] | None = None,
+        watched: tuple[Passage, ReplyReader] | None = None,
     ) -> web.StreamResponse:
         response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=end_to_end(answer.headers))
         await response.prepare(request)
@@ -155,10 +144,10 @@ class HttpRelay:
             chunk = await _next_chunk(answer)
             is_last = answer.content.at_eof()
             if watched:
-                exchange, reader = watched
+                passage, reader = watched
                 reader.feed(chunk, is_last)
-                if is_last or exchange.reply.is_complete:
-                    await wrap_up(self._pipeline, exchange)
+                if passage.state is State.RELAYING and (is_last or passage.exchange.reply.is_complete):
+                    await passage.end()
             if chunk:
                 await response.write(chunk)
             if is_last:
@@ -177,6 +166,14 @@ class _Body(aiohttp.BytesPayload):
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
         await super().write_with_length(writer, content_length)
         self._on_sent()
+
+
+async def _read_rejection(answer: aiohttp.ClientResponse) -> bytes:
+    """The body of a 400, which decides whether there is a second try. Nothing of any other reply is held back."""
+    start = b""
+    while answer.status == 400 and len(start) < _MAX_ERROR_BYTES and (chunk := await _next_chunk(answer)):
+        start += chunk
+    return start
 
 
 async def _next_chunk(answer: aiohttp.ClientResponse) -> bytes:

@@ -17,11 +17,12 @@ from proxy.dialects import RESPONSES, Endpoint
 from proxy.dialects.base import Json, member, string
 from proxy.epochs.moves import FullResendNeeded
 from proxy.errors import Refusal
-from proxy.exchange import Exchange, Incoming
+from proxy.exchange import Incoming
+from proxy.passage import Passage, State
 from proxy.pipeline import Pipeline
 from proxy.reading.reader import Held
 from proxy.transports.codecs import MAX_BODY_BYTES
-from proxy.transports.http import too_large, wrap_up
+from proxy.transports.http import too_large
 from proxy.transports.upstream import Upstream, end_to_end, unreachable
 
 _HELD_RESPONSES = 128
@@ -58,7 +59,7 @@ class _Connection:
         self._endpoint = endpoint
         self._run = run
         self._held: Lru[str, Held] = Lru(_HELD_RESPONSES)
-        self._lanes: dict[str, deque[Exchange]] = defaultdict(deque)
+        self._lanes: dict[str, deque[Passage]] = defaultdict(deque)
         """Each lane is answered in order."""
         self._is_preparing = False
         self._is_ending = False
@@ -76,8 +77,8 @@ class _Connection:
             for pump in pumps:
                 pump.cancel()
             for lane in self._lanes.values():
-                for exchange in lane:
-                    self._pipeline.finish(exchange)
+                for passage in lane:
+                    passage.close()
 
     async def end_when_idle(self) -> None:
         self._is_ending = True
@@ -111,13 +112,14 @@ class _Connection:
             missing = f"Previous response with id '{member(frame, 'previous_response_id')}' not found."
             await self._refuse(frame, 400, missing, "previous_response_not_found")
         else:
-            await (self._send(exchange) if exchange else _pass_on(message, self._provider))
+            await (self._send(Passage(self._pipeline, exchange)) if exchange else _pass_on(message, self._provider))
         finally:
             self._is_preparing = False
 
-    async def _send(self, exchange: Exchange) -> None:
-        self._lanes[string(exchange.request.fields.get("stream_id"))].append(exchange)
-        await self._provider.send_frame(exchange.body, WSMsgType.TEXT)
+    async def _send(self, passage: Passage) -> None:
+        self._lanes[string(passage.exchange.request.fields.get("stream_id"))].append(passage)
+        passage.send()
+        await self._provider.send_frame(passage.exchange.body, WSMsgType.TEXT)
 
     async def _refuse(self, frame: object, status: int, message: str, code: str | None = None) -> None:
         lane = {"stream_id": name} if (name := string(member(frame, "stream_id"))) else {}
@@ -148,26 +150,25 @@ class _Connection:
 
     async def _watch(self, name: str, event: Json) -> bool:
         """Read an event for the response at the head of its lane. Returns whether the client should get it."""
-        pipeline, lane = self._pipeline, self._lanes[name]
-        exchange, reply = lane[0], lane[0].reply
+        passage = self._lanes[name][0]
+        reply, kind = passage.exchange.reply, string(event.get("type"))
         try:
             RESPONSES.read_event(reply, event)
         except Exception as error:
             log(WARNING, "a reply could not be read, so its usage is unknown", error)
-        if event.get("type") == "error":
+        if kind == "error":
             reply.status = reply.status or (event["status"] if isinstance(event.get("status"), int) else 500)
-        elif string(event.get("type")).startswith("response."):
+        elif kind.startswith("response."):
             reply.status = 200
-            await pipeline.accepted(exchange)
-        if reply.is_complete or event.get("type") == "error":
-            lane.popleft()
-            if not lane:
+        else:
+            return True
+        is_relayed = passage.state is not State.WAITING or await passage.answered()
+        if reply.is_complete or kind == "error":
+            self._lanes[name].popleft()
+            if not self._lanes[name]:
                 del self._lanes[name]
-            if second := await pipeline.second_try(exchange):
-                await self._send(second)
-                return False
-            await wrap_up(pipeline, exchange)
-        return True
+            await (passage.end() if is_relayed else self._send(passage))
+        return is_relayed
 
 
 class WebSocketRelay:

@@ -1,0 +1,152 @@
+"""Reads a request, finds its conversation, and opens its row for the ledger."""
+
+import os
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from logging import WARNING
+from typing import Literal
+
+from policies.gate import context_tokens
+from proxy.base.caches import Lru
+from proxy.base.jsonspans import NotJson
+from proxy.base.logs import log
+from proxy.dialects import Endpoint, Reply
+from proxy.dialects.base import string
+from proxy.reading.hints import MAX_NAME_CHARS, client_of, session_of
+from proxy.reading.history import Item
+from proxy.reading.lineage import Lineage, trace
+from proxy.reading.reader import Held, Reader, Request
+from proxy.settings import Settings
+from proxy.store.ledger import Ledger
+from proxy.store.rows import RequestRow
+
+_HELD_BYTES = 32_000_000
+_BYTES_PER_HISTORY, _BYTES_PER_ITEM, _BYTES_PER_SHARED_ITEM = 1_000, 600, 100
+"""What held history weighs beside its text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Incoming:
+    """What a transport hands over. `body` is decompressed, and `headers` are looked up in lower case."""
+
+    endpoint: Endpoint
+    body: bytes
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    transport: Literal["http", "websocket"] = "http"
+    run: str | None = None
+    held: Lru[str, Held] | None = None
+    """The history that the provider holds for this connection alone."""
+    reports_sending: bool = False
+    """The transport says when the body has left, so checking and recording the request can wait until then."""
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """A request in its conversation."""
+
+    incoming: Incoming
+    request: Request
+    row: RequestRow
+    """Opened here, and filled in by the recording stage."""
+    lineage: Lineage
+    started: float
+    """On the performance counter."""
+    settings: Settings
+    """Those that hold for this request. Later stages take the policy, the rules and the gate from here."""
+
+
+def new_request_id(now: float) -> str:
+    """Ids sort by time, which keeps inserts at the end of their index."""
+    return f"{int(now * 1000):011x}{os.urandom(5).hex()}"
+
+
+class Placer:
+    def __init__(
+        self,
+        reader: Reader,
+        ledger: Ledger,
+        settings_for: Callable[[RequestRow], Settings],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self._reader = reader
+        self._ledger = ledger
+        self._settings_for = settings_for
+        self._clock = clock
+        self._held: Lru[str, Held] = Lru(_HELD_BYTES)
+
+    def place(self, incoming: Incoming, started: float) -> Placed | None:
+        """None means that the body is not a request that Limpet can read."""
+        if (request := self._read(incoming)) is None:
+            return None
+        row, lineage = _open_row(incoming, request, self._clock()), Lineage()
+        if row.kind in ("generate", "compact") and request.items:
+            lineage = trace(self._ledger, request, row.session, needs_last_served=False)
+            _join_conversation(row, request, lineage)
+        settings = self._settings_for(row)
+        row.policy = settings.policy
+        if lineage.parent and settings.policy == "epoch":
+            lineage = replace(lineage, last_served=self._ledger.last_served(row.conversation))
+        return Placed(incoming, request, row, lineage, started, settings)
+
+    def hold(self, placed: Placed, forwarded: list[Item], reply: Reply) -> None:
+        """Remember the history that the provider now holds under the reply's id, if it holds any."""
+        request, of_connection = placed.request, placed.incoming.held
+        if not reply.id or not reply.is_complete:
+            return
+        if of_connection is not None:
+            of_connection.put(reply.id, self._reader.hold(request, forwarded, reply.output))
+        elif request.dialect.is_held(request.fields):
+            held, previous = (
+                self._reader.hold(request, forwarded, reply.output),
+                request.dialect.continues(request.fields),
+            )
+            if previous and (parent := self._held.take(previous)):
+                # The parent shares its text with this response, so count only its lists towards the cache's size.
+                lists = _BYTES_PER_HISTORY + _BYTES_PER_SHARED_ITEM * len(parent.items)
+                self._held.put(previous, parent, lists + len(request.raw))
+            self._held.put(reply.id, held, _BYTES_PER_HISTORY + sum(_BYTES_PER_ITEM + len(raw) for raw in held.raws))
+
+    def _read(self, incoming: Incoming) -> Request | None:
+        def find_held(response_id: str) -> Held | None:
+            return (incoming.held and incoming.held.get(response_id)) or self._held.get(response_id)
+
+        try:
+            request = self._reader.read(incoming.endpoint.dialect, incoming.body.decode("latin-1"), find_held)
+        except NotJson:
+            log(WARNING, "a body that is not a JSON object is relayed unread")
+            return None
+        is_other_frame = incoming.transport == "websocket" and request.fields.get("type") != "response.create"
+        return None if is_other_frame else request
+
+
+def _open_row(incoming: Incoming, request: Request, now: float) -> RequestRow:
+    return RequestRow(
+        new_request_id(now),
+        now,
+        run=incoming.run,
+        session=session_of(incoming.headers),
+        client=client_of(incoming.headers),
+        project=request.project,
+        dialect=request.dialect.name,
+        transport=incoming.transport,
+        kind="warmup" if request.fields.get("generate") is False else incoming.endpoint.kind,
+        model=string(request.fields.get("model"))[:MAX_NAME_CHARS] or None,
+        system_digest=request.system.digest,
+        tools_digest=request.tools.digest,
+        lifetime=request.lifetime,
+        items=len(request.items),
+        chars=request.chars(len(request.items)),
+    )
+
+
+def _join_conversation(row: RequestRow, request: Request, lineage: Lineage) -> None:
+    parent = lineage.parent
+    row.conversation = (parent and parent.conversation) or os.urandom(6).hex()
+    if parent:
+        row.parent, row.project = parent.id, row.project or parent.project
+    if parent and not lineage.is_guessed:
+        known = parent.context_tokens if parent.input is None else parent.input
+        row.context_tokens = context_tokens(row.chars, request.chars(lineage.shared), parent.chars, known)
+    else:
+        row.context_tokens = context_tokens(row.chars, 0, 0, None)
