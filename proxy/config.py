@@ -15,6 +15,7 @@ from proxy.errors import LimpetError
 from proxy.settings import Settings
 
 PREFIX = "LIMPET_"
+_TABLES = ("prices", "programs")
 _LISTS = ("protect_tools", "protect_paths")
 
 
@@ -45,7 +46,7 @@ def _read_file(path: Path) -> dict[str, Any]:
 
 
 def _variable_value(name: str, text: str) -> object:
-    if name == "prices" or (name in _LISTS and text.lstrip().startswith("[")):
+    if name in _TABLES or (name in _LISTS and text.lstrip().startswith("[")):
         try:
             return json.loads(text)
         except ValueError as error:

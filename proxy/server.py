@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import socket
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from logging import INFO
@@ -20,6 +21,7 @@ from proxy.pipeline import Pipeline
 from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.transports.access import TOKEN_HEADER, check_binding, check_caller, has_token
+from proxy.transports.handover import Handover
 from proxy.transports.http import HttpRelay
 from proxy.transports.routing import is_anthropic, parse_target, route_of
 from proxy.transports.upstream import Upstream, network_environment
@@ -28,12 +30,26 @@ from proxy.version import __version__
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
+_WORD_SETTINGS = ("policy", "level", "judge", "log_level", "log_format")
+_BACKLOG = 1024
+
+
+def described(settings: Settings) -> dict[str, object]:
+    """All that decides how a proxy treats requests. Any local user may read it, so free text is given as a digest."""
+    chosen = settings.model_dump(mode="json", exclude={"port", "intercept_port", "programs"})
+    chosen["the judge's key"] = os.environ.get(settings.judge_key_env or "", "")
+    chosen["the web proxy and certificates"] = network_environment()
+    return {
+        name: value
+        if name in _WORD_SETTINGS or isinstance(value, int | float | None)
+        else [digest(json.dumps(value, sort_keys=True))]
+        for name, value in chosen.items()
+    }
+
 
 def fingerprint(settings: Settings) -> str:
     """Equal for two proxies that would treat every request alike, whichever ports they listen on."""
-    chosen = settings.model_dump(mode="json", exclude={"port", "intercept_port"})
-    judge_key = os.environ.get(settings.judge_key_env or "", "")
-    return digest(__version__, json.dumps([chosen, network_environment()], sort_keys=True), judge_key)
+    return digest(__version__, json.dumps(described(settings), sort_keys=True))
 
 
 def _refusal(request: web.Request, refusal: Refusal) -> web.Response:
@@ -55,6 +71,7 @@ class _Front:
             "version": __version__,
             "pid": os.getpid(),
             "fingerprint": fingerprint(settings),
+            "settings": described(settings),
             "intercept_port": None,
             "intercept_ca": None,
         }
@@ -88,9 +105,12 @@ class _Front:
         return await self._http.handle(request, url, endpoint, target.run)
 
 
-async def _listen(runner: web.AppRunner, settings: Settings) -> int:
+async def _listen(runner: web.AppRunner, settings: Settings, listener: socket.socket | None) -> int:
     try:
-        await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()
+        if listener:
+            await web.SockSite(runner, listener, backlog=_BACKLOG).start()
+        else:
+            await web.TCPSite(runner, settings.host, settings.port, backlog=_BACKLOG).start()
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
         raise LimpetError(
@@ -120,8 +140,12 @@ async def serve(
     on_ready: Callable[[int], object] = lambda port: None,
     stop: asyncio.Event | None = None,
     make_pipeline: Callable[..., Pipeline] = Pipeline,
+    listener: socket.socket | None = None,
 ) -> None:
-    """Run until `stop` is set, or without one until SIGINT or SIGTERM. `make_pipeline` is called like `Pipeline`."""
+    """Run until `stop` is set, or without one until SIGINT or SIGTERM. `make_pipeline` is called like `Pipeline`.
+
+    With a `listener`, it accepts on that socket, which it may later have to hand over to another proxy.
+    """
     check_binding(settings)
     judge = judge_for(settings)
     async with AsyncExitStack() as stack:
@@ -133,7 +157,8 @@ async def serve(
         upstream = Upstream(settings)
         stack.push_async_callback(upstream.close)
         front = _Front(settings, pipeline, upstream)
-        app.middlewares.append(front.guard)
+        handover = Handover()
+        app.middlewares.extend([handover.count, front.guard] if listener else [front.guard])
         app.router.add_route("*", "/{path:(?s:.*)}", front.handle)
         app.on_shutdown.append(lambda _: front.websockets.end_idle())
         runner = web.AppRunner(
@@ -147,7 +172,11 @@ async def serve(
         )
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
-        port = await _listen(runner, settings)
+        if listener:
+            stack.callback(
+                asyncio.create_task(handover.retire_when_told(runner, front.websockets.end_idle, stop)).cancel
+            )
+        port = await _listen(runner, settings, listener)
         if settings.intercept:
             from proxy.transports.intercept import intercepting
 

@@ -114,6 +114,8 @@ class Settings(BaseModel):
     archive_days: Positive = 30
     archive_max_mb: Positive = 1_024
 
+    programs: dict[str, UserPath] = {}
+
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["text", "json"] = "text"
     prices: dict[str, dict[PriceName, Annotated[float, Field(ge=0, allow_inf_nan=False)]]] = {}

@@ -1,6 +1,7 @@
 """`limpet serve`."""
 
 import asyncio
+import socket
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -61,6 +62,7 @@ def command(
     state_dir: StateDir = None,
     store: Store = None,
     config: Config = None,
+    listen_fd: Annotated[int | None, typer.Option(hidden=True, help="The installed service's open socket.")] = None,
 ) -> None:
     """Run the proxy, for clients that you point at it yourself."""
     from limpet.launch.addresses import refuse_own_upstream
@@ -83,4 +85,7 @@ def command(
     )
     refuse_own_upstream(settings)
     prepare_process(settings)
-    asyncio.run(serve(settings, lambda port: _announce(settings, port)))
+    if listen_fd is None:
+        asyncio.run(serve(settings, lambda port: _announce(settings, port)))
+    else:
+        asyncio.run(serve(settings, lambda port: print(port, flush=True), listener=socket.socket(fileno=listen_fd)))

@@ -1,0 +1,48 @@
+"""Lets a new proxy take over a listening socket while this one finishes what it has begun."""
+
+import asyncio
+import signal
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+RETIRE = signal.SIGUSR1
+"""Tells a proxy that another process now accepts on its socket."""
+
+_LONGEST_REPLY_SECONDS = 3_600
+_POLL_SECONDS = 0.05
+
+
+class Handover:
+    """An ordinary stop cannot wait this long, because nobody answers new requests meanwhile."""
+
+    def __init__(self) -> None:
+        self._in_flight = 0
+
+    @web.middleware
+    async def count(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        self._in_flight += 1
+        try:
+            return await handler(request)
+        finally:
+            self._in_flight -= 1
+
+    async def retire_when_told(
+        self, runner: web.AppRunner, end_idle_websockets: Callable[[], Awaitable[None]], stop: asyncio.Event
+    ) -> None:
+        """Stop accepting, and set `stop` at the first moment with no request in flight."""
+        told = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(RETIRE, told.set)
+        await told.wait()
+        for site in runner.sites:
+            await site.stop()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_REPLY_SECONDS):
+                while True:
+                    await asyncio.sleep(_POLL_SECONDS)  # First, so that a connection just accepted is heard.
+                    await end_idle_websockets()
+                    if not self._in_flight:
+                        break
+        stop.set()
