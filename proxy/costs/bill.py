@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from statistics import median
 
-from proxy.costs.lifetimes import HOUR
-from proxy.costs.prices import PER_MILLION, Rates, cost_at
+from proxy.costs.lifetimes import HOUR, LIFETIMES
+from proxy.costs.prices import PER_MILLION, WRITE_12H_FACTOR, Rates, cost_at
 from proxy.costs.usage import Usage
 
 MIN_SAMPLE_CHARS = 2_000
@@ -41,13 +41,16 @@ def resized(usage: Usage, total: int, read: int, *, dialect: str, hourly: bool =
     else:
         write = max(0, total - read - uncached) if read and dialect == "messages" else 0
         long_write = write if hourly else 0
-    return replace(usage, input=total, cache_write=write, cache_write_1h=long_write)
+    half_daily = round(write * usage.cache_write_12h / (usage.cache_write or 1))
+    return replace(usage, input=total, cache_write=write, cache_write_1h=long_write, cache_write_12h=half_daily)
 
 
 def extra_request(usage: Usage, context: int, new_tokens: int, *, dialect: str, hourly: bool = False) -> Usage:
     """One more request, such as a recall, straight after a prompt of `context` tokens: all cached but what is new."""
     total = context + new_tokens + RECALL_OUTPUT_TOKENS
-    return replace(resized(usage, total, context, dialect=dialect, hourly=hourly), output=RECALL_OUTPUT_TOKENS)
+    return replace(
+        resized(usage, total, context, dialect=dialect, hourly=hourly), output=RECALL_OUTPUT_TOKENS, passes=()
+    )
 
 
 def added_cost(rate: Rates, usage: Usage, tokens: int, cached: int, *, dialect: str, hourly: bool = False) -> float:
@@ -58,7 +61,8 @@ def added_cost(rate: Rates, usage: Usage, tokens: int, cached: int, *, dialect: 
 
 
 def write_rate(rate: Rates, lifetime: int | None) -> float:
-    return rate.cache_write_1h if lifetime == HOUR else rate.cache_write
+    longer = {HOUR: rate.cache_write_1h, LIFETIMES["12h"]: rate.input * WRITE_12H_FACTOR}
+    return longer.get(lifetime or 0, rate.cache_write)
 
 
 def miss_cost(rate: Rates, tokens: int, lifetime: int | None) -> float:

@@ -1,24 +1,29 @@
 """What a request cost at list prices, in US dollars. An unknown price or count gives None, never zero."""
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 from typing import Any
 
-from proxy.costs.usage import Usage
+from proxy.costs.usage import REGIONAL, Usage
 
 PriceOverrides = Mapping[str, Mapping[Any, float | None]]
 """{model: {input, output, cache_read, cache_write, cache_write_1h}}, in dollars per million tokens."""
 
 RATE_NAMES = ("input", "output", "cache_read", "cache_write", "cache_write_1h")
 PER_MILLION = 1e-6
+REGIONAL_FACTOR = 1.1
+"""What Anthropic and the clouds charge for keeping inference in one region."""
+WRITE_12H_FACTOR = 2.5
+"""Of the input rate. genai-prices does not list OpenAI's twelve-hour writes."""
 
 # Models that genai-prices lacks.
 OWN_PRICES: PriceOverrides = {
     model: dict(zip(RATE_NAMES, prices, strict=True))
     for model, prices in {
         "claude-opus-5-6": (4, 20, 0.20, 5, 8),
+        "claude-opus-5-6+fast": (8, 40, 0.40, 10, 16),
         "claude-sonnet-5-6": (2, 10, 0.10, 2.50, 4),
         "claude-mythos-5-1": (10, 50, 0.25, 12.50, 20),
         "claude-mythos-5": (10, 50, 1, 12.50, 20),
@@ -37,6 +42,10 @@ class Rates:
     cache_write_1h: float
 
 
+RateFinder = Callable[[str | None, int], Rates | None]
+"""The rates for a tariff and a prompt's size."""
+
+
 @dataclass(frozen=True, slots=True)
 class Cost:
     """Dollars, by what they paid for. `input` is input that was neither read from the cache nor written to it."""
@@ -51,6 +60,11 @@ class Cost:
         return self.input + self.cache_read + self.cache_write + self.output
 
 
+def tariff(model: str | None, usage: Usage) -> str | None:
+    """The name that a request is priced under: its model, then `+fast`, `+priority` or `+regional` if it had them."""
+    return model and "+".join([model, *usage.tiers])
+
+
 def cost(model: str | None, usage: Usage | None, overrides: PriceOverrides | None = None) -> float | None:
     """The price of `usage`, or None if the model's price or a count that affects it is unknown."""
     parts = cost_parts(model, usage, overrides)
@@ -59,24 +73,34 @@ def cost(model: str | None, usage: Usage | None, overrides: PriceOverrides | Non
 
 def cost_parts(model: str | None, usage: Usage | None, overrides: PriceOverrides | None = None) -> Cost | None:
     """Like `cost`, itemised. Writes whose lifetime was not reported are priced at the default lifetime."""
-    if usage is None or usage.input is None:
-        return None
-    rate = rates(model, overrides, input_tokens=usage.input)
-    return cost_at(rate, usage) if rate else None
+    return usage and whole_cost(lambda name, tokens: rates(name, overrides, input_tokens=tokens), model, usage)
+
+
+def whole_cost(find_rates: RateFinder, model: str | None, usage: Usage) -> Cost | None:
+    """A request and the passes billed with it, each at its own model's rates."""
+    parts = []
+    for other, one in [(None, usage), *usage.passes]:
+        rate = None if one.input is None else find_rates(tariff(other or model, usage), one.input)
+        if (part := rate and cost_at(rate, one)) is None:
+            return None
+        parts.append(astuple(part))
+    return Cost(*map(sum, zip(*parts, strict=True)))
 
 
 def cost_at(rate: Rates, usage: Usage) -> Cost | None:
-    """Like `cost_parts`, for a caller that has looked the rates up."""
+    """One pass at rates that the caller has looked up."""
     if usage.input is None or _lacks_a_priced_count(usage, rate):
         return None
     read, write = usage.cache_read or 0, usage.cache_write or 0
-    long_write = min(usage.cache_write_1h or 0, write)
+    hourly = min(usage.cache_write_1h or 0, write)
+    half_daily = min(usage.cache_write_12h, write - hourly)
+    long_writes = hourly * rate.cache_write_1h + half_daily * rate.input * WRITE_12H_FACTOR
     if read + write > usage.input:
         return None
     return Cost(
         input=(usage.input - read - write) * rate.input * PER_MILLION,
         cache_read=read * rate.cache_read * PER_MILLION,
-        cache_write=((write - long_write) * rate.cache_write + long_write * rate.cache_write_1h) * PER_MILLION,
+        cache_write=((write - hourly - half_daily) * rate.cache_write + long_writes) * PER_MILLION,
         output=(usage.output or 0) * rate.output * PER_MILLION,
     )
 
@@ -85,9 +109,13 @@ def rates(model: str | None, overrides: PriceOverrides | None = None, *, input_t
     """The rates for a prompt of `input_tokens`, since some models charge more for long ones.
 
     An override may name only some rates; the rest stay as listed. A model with no cache rates pays the input rate.
+    `model` may be a `tariff`. A tier that is neither listed nor overridden has no price.
     """
     if not model:
         return None
+    if model.endswith(f"+{REGIONAL}") and not any(name in (overrides or {}) for name in _spellings(model)):
+        anywhere = rates(model.rpartition("+")[0], overrides, input_tokens=input_tokens)
+        return anywhere and Rates(*(price * REGIONAL_FACTOR for price in astuple(anywhere)))
     known = {name: _at_size(price, input_tokens) for name, price in _listed(model).items()}
     custom = next((overrides[name] for name in _spellings(model) if name in overrides), {}) if overrides else {}
     known.update({name: float(price) for name, price in custom.items() if price is not None})
@@ -106,7 +134,12 @@ def _lacks_a_priced_count(usage: Usage, rate: Rates) -> bool:
     )
 
 
-def _spellings(model: str) -> Iterator[str]:
+def _spellings(name: str) -> Iterator[str]:
+    model, plus, tiers = name.partition("+")
+    return (spelling + plus + tiers for spelling in _model_spellings(model))
+
+
+def _model_spellings(model: str) -> Iterator[str]:
     """The name as given, then without what clients and gateways add: `[1m]`, a vendor prefix, a date."""
     yield model
     name = re.sub(r"\[\w+\]$", "", model.strip().lower())
@@ -126,11 +159,16 @@ def _listed(model: str) -> Mapping[str, Any]:
             return OWN_PRICES[name]
     import genai_prices  # Takes about a second, and reads only its bundled table.
 
-    for name in _spellings(model):
+    base, _, tier = model.removesuffix(f"+{REGIONAL}").partition("+")
+    context = {"speed": tier, "service_tier": tier} if tier else {}
+    for name in _model_spellings(base):
         try:
-            listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=0), name).model_price
+            found = genai_prices.calc_price(genai_prices.Usage(input_tokens=0), name, price_context=context)
         except LookupError:
             continue
+        if tier and not any(tier in variant.when.values() for variant in found.model.price_variants or ()):
+            return {}
+        listed = found.model_price
         prices = {rate: price for rate in RATE_NAMES if (price := getattr(listed, f"{rate}_mtok")) is not None}
         return {"output": 0, **prices} if prices else {}  # Some judges charge for input alone.
     return {}

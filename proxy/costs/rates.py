@@ -3,21 +3,23 @@
 import json
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import astuple
 from functools import lru_cache
 from logging import WARNING
 
 from proxy.base.logs import log
-from proxy.costs.prices import OWN_PRICES, PriceOverrides, Rates, rates
+from proxy.costs.prices import OWN_PRICES, PriceOverrides, RateFinder, Rates, rates
 
-RateFinder = Callable[[str | None, int], Rates | None]
-"""The rates for a model and a prompt's size."""
+__all__ = ["DetachedRates", "RateFinder", "no_rates", "rate_finder"]
 
 _STEP_TOKENS = 1_000
 """Long-prompt tiers start at multiples of this."""
 _LONGEST_PROMPT = 2_000_000
 _CHILD_SECONDS = 60
+_RETRY_SECONDS = 30
+"""After a failed look-up. One page asks for thousands of prices, and each must not start a child."""
 
 _Tiers = list[tuple[int, list[float]]]
 """Each prompt size above which other rates apply, and those rates."""
@@ -43,13 +45,14 @@ class DetachedRates:
         self._likely_models = likely_models
         self._own = rate_finder(overrides)
         self._tiers: dict[str, list[tuple[int, Rates]]] = {}
+        self._next_try = 0.0
 
     def __call__(self, model: str | None, tokens: int) -> Rates | None:
         if not model or model in OWN_PRICES:
             return self._own(model, tokens)
-        if model not in self._tiers:
+        if model not in self._tiers and time.monotonic() >= self._next_try:
             self._look_up({model, *self._likely_models()} - self._tiers.keys())
-        return next((rate for above, rate in reversed(self._tiers[model]) if tokens > above), None)
+        return next((rate for above, rate in reversed(self._tiers.get(model, ())) if tokens > above), None)
 
     def _look_up(self, models: set[str]) -> None:
         asked = json.dumps([sorted(models), self._overrides]).encode()
@@ -58,8 +61,9 @@ class DetachedRates:
             child = subprocess.run(command, input=asked, capture_output=True, check=True, timeout=_CHILD_SECONDS)
             found: dict[str, _Tiers] = json.loads(child.stdout)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
-            log(WARNING, "the price list could not be read, so the dashboard shows no dollars", error)
-            found = {}
+            log(WARNING, "the price list could not be read, so dollars are unknown for now", error)
+            self._next_try = time.monotonic() + _RETRY_SECONDS
+            return
         self._tiers |= {model: [(above, Rates(*rate)) for above, rate in found.get(model, ())] for model in models}
 
 

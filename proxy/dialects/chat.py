@@ -48,4 +48,4 @@ class Chat(Dialect):
         if isinstance(body.get("error"), dict):
             reply.error = body["error"]
         if isinstance(body.get("usage"), dict):
-            reply.reported_usage, reply.usage = body["usage"], Usage.from_chat(body["usage"])
+            reply.reported_usage, reply.usage = body["usage"], Usage.from_chat(body["usage"], body.get("service_tier"))

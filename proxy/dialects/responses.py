@@ -112,4 +112,5 @@ class Responses(Dialect):
         if isinstance(body.get("error"), dict):
             reply.error = body["error"]
         if isinstance(body.get("usage"), dict):
-            reply.reported_usage, reply.usage = body["usage"], Usage.from_responses(body["usage"])
+            reply.reported_usage = body["usage"]
+            reply.usage = Usage.from_responses(body["usage"], body.get("service_tier"))

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from policies.gate import CHARS_PER_TOKEN
 from proxy.costs.bill import added_cost, measured_chars_per_token
 from proxy.costs.lifetimes import HOUR
-from proxy.costs.prices import PER_MILLION, Rates, cost_at
+from proxy.costs.prices import PER_MILLION, tariff, whole_cost
 from proxy.costs.rates import RateFinder
 from proxy.insight.misses import Miss, cached_tokens, find_miss
 from proxy.insight.totals import Totals
@@ -76,6 +76,7 @@ def account(rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: 
     """`rows` are one conversation's requests, in order."""
     ratio = chars_per_token(rows)
     steps: dict[str, Step] = {}
+    latest: dict[str | None, RequestRow] = {}  # By session: the last answered request that was no side call.
     for row in _parents_first(rows):
         before, unanswered = steps.get(row.parent or ""), []
         while before and before.row.input is None:
@@ -87,16 +88,29 @@ def account(rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: 
             step.change = Change(
                 round(omitted / ratio), round(row.recalled_chars / ratio), round(row.shadow_chars / ratio)
             )
-            step.miss = find_miss(row, before.row, unanswered) if before else None
+            step.miss = (
+                find_miss(row, _in_cache(row, before.row, latest.get(row.session)), unanswered) if before else None
+            )
             is_extra = bool(row.recalls or any(one.recalls for one in unanswered))
             _add_tokens(step, row.input, is_extra)
-            if rate := find_rates(row.model, row.input):
-                _add_dollars(step, row.input, is_extra, rate)
+            _add_dollars(step, row.input, is_extra, find_rates)
+            if not row.side_call:
+                latest[row.session] = row
     for judged in rounds:
         if judging := steps.get(judged.request):
             judging.totals.judge_usd += judged.cost or 0.0
             judging.totals.unpriced_rounds += judged.cost is None
     return list(steps.values())
+
+
+def _in_cache(row: RequestRow, parent: RequestRow, latest: RequestRow | None) -> RequestRow:
+    """The request whose cached prompt `row` could have read.
+
+    After a change of model or an early edit, the parent is an old request, though the history goes on from the latest.
+    """
+    if latest is None or row.side_call:
+        return parent
+    return latest if row.items > latest.items > parent.items or row.model != latest.model else parent
 
 
 def _counted(row: RequestRow) -> Totals:
@@ -117,12 +131,13 @@ def _counted(row: RequestRow) -> Totals:
 def _add_tokens(step: Step, sent: int, is_extra: bool) -> None:
     """A request that answers a recall would not have been made at all, so it saves nothing and all of it is a cost."""
     row, totals = step.row, step.totals
-    totals.reported, totals.input = 1, sent
-    totals.output, totals.cut_short = row.output or 0, int(row.output is None)
-    if row.cache_read is not None:
-        totals.cache_reported_input, totals.cache_read = sent, row.cache_read
-    if row.cache_write is not None:
-        totals.write_reports, totals.cache_write = 1, row.cache_write
+    billed = row.usage.billed
+    totals.reported, totals.input = 1, billed("input") or 0
+    totals.output, totals.cut_short = billed("output") or 0, int(row.output is None)
+    if (read := billed("cache_read")) is not None:
+        totals.cache_reported_input, totals.cache_read = totals.input, read
+    if (written := billed("cache_write")) is not None:
+        totals.write_reports, totals.cache_write = 1, written
     if step.miss:
         totals.misses, totals.limpet_misses = 1, int(step.miss.cause == "limpet")
     if is_extra:
@@ -131,11 +146,11 @@ def _add_tokens(step: Step, sent: int, is_extra: bool) -> None:
         totals.omitted_tokens, totals.recall_tokens, totals.shadow_tokens = step.change
 
 
-def _add_dollars(step: Step, sent: int, is_extra: bool, rate: Rates) -> None:
+def _add_dollars(step: Step, sent: int, is_extra: bool, find_rates: RateFinder) -> None:
     row, totals = step.row, step.totals
     usage = replace(row.usage, output=row.output or 0)
-    spent = cost_at(rate, usage)
-    if spent is None:
+    rate, spent = find_rates(tariff(row.model, usage), sent), whole_cost(find_rates, row.model, usage)
+    if rate is None or spent is None:
         return
     totals.priced, totals.spent_usd = 1, spent.total
     if is_extra:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from proxy.costs.usage import Usage
+from proxy.costs.usage import Usage, with_extras
 
 Prefix = Literal["first", "stable", "client_edit", "limpet_changed", "moved", "unchecked"]
 """`moved` is a change that Limpet made on purpose and recorded: an epoch's boundary, or a return to the originals."""
@@ -80,10 +80,13 @@ class RequestRow:
     duration_ms: float | None = None
     side_call: str | None = None
     """What the client asked for itself, such as a title. See `policies.speakers`."""
+    usage_extras: str | None = None
+    """Price tiers, twelve-hour writes and other passes billed with it. See `proxy.costs.usage.extras_of`."""
 
     @property
     def usage(self) -> Usage:
-        return Usage(self.input, self.cache_read, self.cache_write, self.cache_write_1h, self.output)
+        counts = Usage(self.input, self.cache_read, self.cache_write, self.cache_write_1h, self.output)
+        return with_extras(counts, self.usage_extras)
 
 
 @dataclass(slots=True)

@@ -64,6 +64,7 @@ CREATE TABLE pauses (scope TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (scope
 _FORMAT_2 = """
 INSERT INTO meta VALUES ('migrations', 0);
 ALTER TABLE requests ADD COLUMN side_call TEXT;
+ALTER TABLE requests ADD COLUMN usage_extras TEXT;
 """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

@@ -1,10 +1,13 @@
 import subprocess
 import sys
+import time
+from dataclasses import replace
 
 import pytest
 
 from proxy.costs.prices import Rates, cost, cost_parts, rates
-from proxy.costs.usage import Usage
+from proxy.costs.rates import DetachedRates
+from proxy.costs.usage import Usage, extras_of, with_extras
 
 USAGE = Usage(input=100_000, cache_read=70_000, cache_write=20_000, cache_write_1h=5_000, output=1_000)
 
@@ -60,3 +63,61 @@ def test_a_missing_count_that_cannot_change_the_price_is_no_obstacle():
 def test_the_price_library_loads_only_when_needed():
     script = "import sys, proxy.prices as p; p.rates('claude-opus-5-6'); sys.exit('genai_prices' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def anthropic_usage(**more):
+    counts = {"input_tokens": 1_000_000, "cache_read_input_tokens": 0, "cache_creation_input_tokens": 0}
+    return {**counts, "output_tokens": 0, **more}
+
+
+@pytest.mark.parametrize(
+    ("model", "reported", "dollars"),
+    [
+        ("claude-opus-5-5", {"speed": "standard", "inference_geo": "not_available", "service_tier": "standard"}, 4),
+        ("claude-opus-5-5", {"speed": "fast"}, 8),
+        ("claude-opus-5-6[1m]", {"speed": "fast", "inference_geo": "us"}, 8.8),
+        ("claude-sonnet-5-6", {"inference_geo": "us"}, 2.2),
+        ("claude-sonnet-5-6", {"speed": "fast"}, None),
+        ("claude-haiku-4-5", {"speed": "fast"}, None),
+    ],
+)
+def test_fast_and_regional_requests_pay_their_own_price_or_have_none(model, reported, dollars):
+    assert cost(model, Usage.from_anthropic(anthropic_usage(**reported))) == pytest.approx(dollars)
+
+
+@pytest.mark.parametrize(("tier", "dollars"), [("default", 2), (None, 2), ("priority", 4), ("ultrafast", None)])
+def test_openai_is_priced_by_the_tier_that_served_and_the_lifetime_that_was_written(tier, dollars):
+    details = {"cached_tokens": 0, "cache_write_tokens": 100_000}
+    usage = {"input_tokens": 100_000, "output_tokens": 0, "input_tokens_details": details}
+    details["cache_write_tokens_details"] = {"ttl_30m_tokens": 0, "ttl_12h_tokens": 100_000}
+    assert cost("gpt-6.3-astra", Usage.from_responses(usage, tier)) == pytest.approx(dollars)
+
+
+def test_a_tier_can_be_given_a_price():
+    usage = Usage.from_anthropic(anthropic_usage(speed="fast"))
+    assert cost("claude-sonnet-5-6", usage, {"claude-sonnet-5-6+fast": {"input": 7, "output": 9}}) == 7
+
+
+def test_compactions_and_advisors_are_billed_at_their_own_models_and_leave_the_context_alone():
+    passes = [
+        anthropic_usage(type="compaction"),
+        anthropic_usage(type="advisor_message", model="claude-opus-5-6"),
+        anthropic_usage(type="message"),
+    ]
+    usage = Usage.from_anthropic(anthropic_usage(iterations=passes))
+    assert (usage.input, usage.billed("input")) == (1_000_000, 3_000_000)
+    assert cost("claude-sonnet-5-6", usage) == pytest.approx(2 + 2 + 4)
+    assert with_extras(replace(usage, passes=()), extras_of(usage)) == usage
+    passes[1]["model"] = "no-such-model"
+    assert cost("claude-sonnet-5-6", Usage.from_anthropic(anthropic_usage(iterations=passes))) is None
+
+
+def test_a_failed_look_up_is_tried_again_after_a_while(monkeypatch):
+    find = DetachedRates({}, tuple)
+    with monkeypatch.context() as broken:
+        broken.setattr(sys, "executable", "/no/such/python")
+        assert find("gpt-5.5", 1) is None
+    assert find("gpt-5.5", 1) is None
+    later = time.monotonic() + 60
+    monkeypatch.setattr(time, "monotonic", lambda: later)
+    assert find("gpt-5.5", 1) == rates("gpt-5.5")

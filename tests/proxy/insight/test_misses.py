@@ -65,3 +65,13 @@ def test_it_is_no_miss_if_nothing_was_cached_or_nothing_was_reported():
     uncached = replace(BEFORE, dialect="messages", cache_write=0)
     assert find_miss(uncached, uncached) is None
     assert find_miss(replace(BEFORE, cache_read=None), BEFORE) is None
+
+
+@pytest.mark.parametrize(("change", "cause"), [({"model": "other"}, "model"), ({}, "client_edit")])
+def test_a_rewrite_is_counted_whole_when_an_early_edit_makes_an_old_request_the_parent(change, cause):
+    first = RequestRow("a", 0, dialect="messages", model="one", items=1, input=18_700, cache_read=0, cache_write=18_700)
+    latest = replace(first, id="b", parent="a", at=900, items=9, input=88_700, cache_write=88_700)
+    edited = {"prefix": "client_edit", "prefix_where": "messages.1"}
+    after = replace(latest, id="c", at=960, items=11, input=89_000, cache_write=89_000, **edited, **change)
+    miss = account([first, latest, after], [], no_rates)[-1].miss
+    assert (miss.cause, miss.tokens) == (cause, 88_700)
