@@ -1,7 +1,6 @@
 """Measures one trial from the proxy's exchanges, and holds its requests to the budget."""
 
 import time
-from dataclasses import astuple
 
 from bench.ab.drivers.base import RESENT_IN_FULL
 from bench.ab.result import Activity, RequestSample, total
@@ -77,10 +76,10 @@ class Meter:
         if row.kind == "count":
             return
         was_refused = (reply.status or 0) >= 400
-        passes = [_NOTHING] if was_refused else _passes(exchange)
-        usage = Usage(*(_whole(total(counts)) for counts in zip(*map(astuple, passes), strict=True)))
+        reported = _NOTHING if was_refused else reply.usage if reply.is_complete and reply.usage else Usage()
+        usage = reported.summed()
         if (reservation := self._reservations.pop(row.id, None)) and self._budget:
-            self._budget.release(reservation) if was_refused else self._budget.settle(reservation, usage)
+            self._budget.release(reservation) if was_refused else self._budget.settle(reservation, reported)
         self._held_tokens = (usage.input or 0) + (usage.output or 0) or self._held_tokens
         self._count_calls(exchange)
         self.requests.append(
@@ -89,8 +88,10 @@ class Meter:
                 error=_error(exchange),
                 sent_bytes=len(exchange.body),
                 usage=usage,
-                context=None if usage.input is None else max(one.input or 0 for one in passes),
-                cost=Cost(0, 0, 0, 0) if was_refused else cost_parts(self._model, usage, self._prices),
+                context=None
+                if usage.input is None
+                else max([reported.input or 0, *(one.input or 0 for _, one in reported.passes)]),
+                cost=Cost(0, 0, 0, 0) if was_refused else cost_parts(self._model, reported, self._prices),
                 cleared=clearing.reported_count(reply.applied_edits or ()),
                 compacted=_compacted(exchange),
                 lost_reasoning=_lost_reasoning(exchange),
@@ -158,10 +159,6 @@ class Meter:
                 self._calls.add((event.name, event.input))
 
 
-def _whole(count: float | None) -> int | None:
-    return None if count is None else int(count)
-
-
 def _catalogue(request: Request) -> list[str]:
     """The tools on offer, if the body states them: deferred ones too, and those that Codex lists as an item."""
     texts = [
@@ -172,14 +169,6 @@ def _catalogue(request: Request) -> list[str]:
     if "tools" in request.starts:
         texts.append(request.raw[request.starts["tools"] : read_value(request.raw, request.starts["tools"])[1]])
     return [digest(*texts)] if texts else []
-
-
-def _passes(exchange: Exchange) -> list[Usage]:
-    """Anthropic reports a compaction's tokens only under `iterations`."""
-    reply = exchange.reply
-    if not reply.is_complete or reply.usage is None:
-        return [Usage()]
-    return [Usage.from_anthropic(one) for one in objects(reply.reported_usage.get("iterations"))] or [reply.usage]
 
 
 def _error(exchange: Exchange) -> str | None:

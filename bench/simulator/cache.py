@@ -26,12 +26,14 @@ class PromptCache:
         self._clock = clock
         self._entries: OrderedDict[str, tuple[float, float]] = OrderedDict()
 
+    def holds(self, prefix: str) -> bool:
+        return prefix in self._entries and self._entries[prefix][0] > self._clock.now()
+
     def read(self, prefix: str) -> bool:
         """Whether the entry is alive. A hit renews it."""
-        expiry, lifetime = self._entries.get(prefix, (float("-inf"), 0))
-        if expiry <= self._clock.now():
+        if not self.holds(prefix):
             return False
-        self.write(prefix, lifetime)
+        self.write(prefix, self._entries[prefix][1])
         return True
 
     def write(self, prefix: str, lifetime: float) -> None:

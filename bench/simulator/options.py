@@ -17,3 +17,5 @@ class Options:
     threads: bool = True
     bind_reasoning: bool = False  # Encrypted reasoning is valid only after the input that produced it.
     websocket: bool = True  # False answers the upgrade with 426.
+    lifetime_scale: float = 1.0  # Shortens the Messages cache's lifetimes, for tests that run on the real clock.
+    hour_mark_extends: bool = False  # A 1h mark gives a live five-minute entry the hour, free. No source says so.

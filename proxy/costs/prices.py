@@ -73,7 +73,9 @@ def cost(model: str | None, usage: Usage | None, overrides: PriceOverrides | Non
 
 def cost_parts(model: str | None, usage: Usage | None, overrides: PriceOverrides | None = None) -> Cost | None:
     """Like `cost`, itemised. Writes whose lifetime was not reported are priced at the default lifetime."""
-    return usage and whole_cost(lambda name, tokens: rates(name, overrides, input_tokens=tokens), model, usage)
+    if usage is None:
+        return None
+    return whole_cost(lambda name, tokens: rates(name, overrides, input_tokens=tokens), model, usage)
 
 
 def whole_cost(find_rates: RateFinder, model: str | None, usage: Usage) -> Cost | None:
@@ -144,7 +146,7 @@ def _model_spellings(model: str) -> Iterator[str]:
     yield model
     name = re.sub(r"\[\w+\]$", "", model.strip().lower())
     yield name
-    name = re.sub(r"^(\w+\.)?anthropic\.|-v\d+(:\d+)?$", "", name.rpartition("/")[2])
+    name = re.sub(r"^([\w-]+\.)?anthropic\.|-v\d+(:\d+)?$", "", name.rpartition("/")[2])
     if name.startswith("claude-"):
         name = name.replace(".", "-")
     yield name

@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 REGIONAL = "regional"
-_COUNTS = 5
+_COUNTS = ("input", "cache_read", "cache_write", "cache_write_1h", "output")
 """The fields of `Usage` that every provider may report."""
 _OPENAI_TIERS = ("priority", "fast", "ultrafast", "flex", "scale")
 _UNCOUNTED_PASSES = ("compaction", "advisor_message")
@@ -33,10 +33,14 @@ class Usage:
     The counts above leave it out, so that `input` stays the size of the conversation.
     """
 
-    def billed(self, count: str) -> int | None:
-        """One of the counts, with the other passes added."""
-        own: int | None = getattr(self, count)
-        return None if own is None else own + sum(getattr(one, count) or 0 for _, one in self.passes)
+    def summed(self) -> "Usage":
+        """With the other passes added to the counts: for totals of tokens, not for pricing."""
+        sums = {
+            count: getattr(self, count) + sum(getattr(one, count) or 0 for _, one in self.passes)
+            for count in _COUNTS
+            if getattr(self, count) is not None
+        }
+        return replace(self, passes=(), **sums)
 
     @classmethod
     def from_anthropic(cls, usage: object) -> Self:
@@ -103,7 +107,7 @@ def extras_of(usage: Usage) -> str | None:
     """What `usage` holds beyond its five counts, as JSON for the ledger. Most requests have none."""
     if not (usage.cache_write_12h or usage.tiers or usage.passes):
         return None
-    passes = [[model, *astuple(one)[:_COUNTS]] for model, one in usage.passes]
+    passes = [[model, *(getattr(one, count) for count in _COUNTS)] for model, one in usage.passes]
     return json.dumps({"cache_write_12h": usage.cache_write_12h, "tiers": usage.tiers, "passes": passes})
 
 

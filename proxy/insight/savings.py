@@ -131,13 +131,13 @@ def _counted(row: RequestRow) -> Totals:
 def _add_tokens(step: Step, sent: int, is_extra: bool) -> None:
     """A request that answers a recall would not have been made at all, so it saves nothing and all of it is a cost."""
     row, totals = step.row, step.totals
-    billed = row.usage.billed
-    totals.reported, totals.input = 1, billed("input") or 0
-    totals.output, totals.cut_short = billed("output") or 0, int(row.output is None)
-    if (read := billed("cache_read")) is not None:
-        totals.cache_reported_input, totals.cache_read = totals.input, read
-    if (written := billed("cache_write")) is not None:
-        totals.write_reports, totals.cache_write = 1, written
+    billed = row.usage.summed() if row.usage_extras else row.usage
+    totals.reported, totals.input = 1, billed.input or 0
+    totals.output, totals.cut_short = billed.output or 0, int(row.output is None)
+    if billed.cache_read is not None:
+        totals.cache_reported_input, totals.cache_read = totals.input, billed.cache_read
+    if billed.cache_write is not None:
+        totals.write_reports, totals.cache_write = 1, billed.cache_write
     if step.miss:
         totals.misses, totals.limpet_misses = 1, int(step.miss.cause == "limpet")
     if is_extra:

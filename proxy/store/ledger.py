@@ -6,9 +6,9 @@ from operator import attrgetter
 from typing import Generic, Literal, TypeVar
 
 from proxy.store.database import Database
-from proxy.store.rows import ConversationRow, JudgeRow, Link, RequestRow
+from proxy.store.rows import ConversationRow, JudgeRow, Link, RefreshRow, RequestRow
 
-Row = TypeVar("Row", RequestRow, ConversationRow, JudgeRow)
+Row = TypeVar("Row", RequestRow, ConversationRow, JudgeRow, RefreshRow)
 Scope = Literal["conversation", "project"]
 
 
@@ -35,7 +35,7 @@ class _Table(Generic[Row]):
 
 _OUTCOME = (
     *("model", "status", "response_id", "input", "cache_read", "cache_write", "cache_write_1h", "output"),
-    *("signed_out", "binding_errors", "transformations", "notice", "duration_ms", "usage_extras"),
+    *("signed_out", "binding_errors", "transformations", "notice", "duration_ms", "usage_extras", "open_calls"),
 )
 _SET_OUTCOME = f"UPDATE requests SET {', '.join(f'{column} = ?' for column in _OUTCOME)} WHERE id = ?"
 _TOUCH = (
@@ -54,6 +54,7 @@ class Ledger:
         self.requests = _Table(database, "requests", RequestRow)
         self.conversations = _Table(database, "conversations", ConversationRow)
         self.judge_rounds = _Table(database, "judge_rounds", JudgeRow)
+        self.refreshes = _Table(database, "refreshes", RefreshRow)
 
     def links(self, chains: Iterable[str]) -> dict[str, Link]:
         with self._db.reading():

@@ -7,6 +7,8 @@ from proxy.costs.usage import Usage, with_extras
 
 Prefix = Literal["first", "stable", "client_edit", "limpet_changed", "moved", "unchecked"]
 """`moved` is a change that Limpet made on purpose and recorded: an epoch's boundary, or a return to the originals."""
+RefreshOutcome = Literal["read", "wrote", "refused", "withheld", "unknown"]
+"""Only `read` kept the cache warm. `withheld` was not sent, and its notice says why."""
 
 
 @dataclass(slots=True)
@@ -82,6 +84,8 @@ class RequestRow:
     """What the client asked for itself, such as a title. See `policies.speakers`."""
     usage_extras: str | None = None
     """Price tiers, twelve-hour writes and other passes billed with it. See `proxy.costs.usage.extras_of`."""
+    open_calls: int | None = None
+    """The tool calls in a complete reply. With none, the conversation waits for its human."""
 
     @property
     def usage(self) -> Usage:
@@ -120,6 +124,38 @@ class JudgeRow:
     cost: float | None = None
     duration_ms: float = 0.0
     failure: str | None = None
+
+
+@dataclass(slots=True)
+class RefreshRow:
+    """One request that `keep_warm` sent. It is written before the request is, as the claim to send it."""
+
+    request: str
+    """The real request that it repeats."""
+    number: int
+    """Its place in the pause, from 1."""
+    conversation: str | None
+    """None once the conversation is forgotten. What was spent still counts towards the daily cap."""
+    run: str | None
+    at: float
+    upstream: str
+    cold_at: float
+    """When the cache would have expired with no refresh."""
+    warm_until: float
+    cached: int
+    shared: int
+    """The tokens of `cached` that would have stayed in the cache anyway."""
+    miss_usd: float
+    """What writing the rest again would cost."""
+    usd: float
+    """What it cost. While that is `unknown`, the most that it could have cost."""
+    outcome: RefreshOutcome = "unknown"
+    status: int | None = None
+    input: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    notice: str | None = None
+    """Something that the user should be told."""
 
 
 class Link(NamedTuple):

@@ -65,6 +65,18 @@ _FORMAT_2 = """
 INSERT INTO meta VALUES ('migrations', 0);
 ALTER TABLE requests ADD COLUMN side_call TEXT;
 ALTER TABLE requests ADD COLUMN usage_extras TEXT;
+ALTER TABLE requests ADD COLUMN open_calls BIGINT;
+CREATE TABLE refreshes (
+    request TEXT NOT NULL, number BIGINT NOT NULL, conversation TEXT, run TEXT, at DOUBLE PRECISION NOT NULL,
+    upstream TEXT NOT NULL, cold_at DOUBLE PRECISION NOT NULL, warm_until DOUBLE PRECISION NOT NULL,
+    cached BIGINT NOT NULL, shared BIGINT NOT NULL, miss_usd DOUBLE PRECISION NOT NULL, usd DOUBLE PRECISION NOT NULL,
+    outcome TEXT NOT NULL, status BIGINT, input BIGINT, cache_read BIGINT, cache_write BIGINT, notice TEXT,
+    PRIMARY KEY (request, number)
+);
+CREATE INDEX refreshes_by_time ON refreshes (at);
+CREATE INDEX refreshes_by_conversation ON refreshes (conversation);
+INSERT INTO meta VALUES ('commits', 0);
+CREATE INDEX carried_by_key ON carried (key);
 """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

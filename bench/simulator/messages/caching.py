@@ -7,6 +7,7 @@ from bench.simulator.cache import PromptCache
 from bench.simulator.errors import ApiError
 from bench.simulator.messages.request import SIGNED, Block, Request, block_tokens, content_blocks, unmarked
 from bench.simulator.model import Json
+from bench.simulator.options import Options
 from bench.simulator.sealing import chain
 from bench.simulator.tokens import compact_json, estimate_tokens
 
@@ -26,8 +27,11 @@ class _Point:
     markable: bool
 
 
-def charge(request: Request, blocks: list[Block], cache: PromptCache, scope: str) -> Json:
+def charge(
+    request: Request, blocks: list[Block], cache: PromptCache, scope: str, options: Options | None = None
+) -> Json:
     """Read and write the cache, and return the input side of `usage`."""
+    options = options or Options()
     points = list(_points(request, blocks, scope))
     _place_automatic_mark(request, points)
     marks = [i for i, point in enumerate(points) if point.ttl]
@@ -37,7 +41,8 @@ def charge(request: Request, blocks: list[Block], cache: PromptCache, scope: str
     hour = max([read, *(points[i].tokens for i in marks if points[i].ttl == "1h")])
     last = max([read, *(points[i].tokens for i in marks)])
     for i in marks:
-        cache.write(points[i].prefix, _LIFETIMES[points[i].ttl or ""])
+        if not cache.holds(points[i].prefix) or (points[i].ttl == "1h" and options.hour_mark_extends):
+            cache.write(points[i].prefix, _LIFETIMES[points[i].ttl or ""] * options.lifetime_scale)
     return {
         "input_tokens": request.tokens(blocks) - last,
         "cache_creation_input_tokens": last - read,

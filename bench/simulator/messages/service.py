@@ -82,6 +82,9 @@ class _Turn:
         limit = self._exchange.provider.options.context_tokens or request.traits.context_tokens
         if request.tokens(blocks) > limit:
             raise ApiError(f"prompt is too long: {request.tokens(blocks)} tokens > {limit} maximum")
+        if request.body["max_tokens"] == 0:  # It reads or writes the cache, and the model is not run.
+            self._iterations.append({"type": "message", **self._charge(blocks), "output_tokens": 0})
+            return "max_tokens"
         if request.body.get("compaction"):
             summary = self._summarize(blocks)
             summary["signature"] = self._binding.sign_summary(summary["content"])
@@ -101,8 +104,12 @@ class _Turn:
         self._content.append({"type": "compaction", "content": self._ask(blocks, compacting=True).text or "(empty)"})
         return self._content[-1]
 
+    def _charge(self, blocks: list[Block]) -> Json:
+        provider = self._exchange.provider
+        return charge(self._request, blocks, provider.cache, self._exchange.credential, provider.options)
+
     def _ask(self, blocks: list[Block], *, compacting: bool) -> Reply:
-        usage = charge(self._request, blocks, self._exchange.provider.cache, self._exchange.credential)
+        usage = self._charge(blocks)
         reply = self._exchange.ask(self._request.prompt(blocks, compacting=compacting))
         thought = estimate_tokens(reply.thinking or "") if self._request.thinks else 0
         usage["input_tokens"] += reply.extra_input_tokens

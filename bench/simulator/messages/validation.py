@@ -12,6 +12,8 @@ _FIRST_VERSION_WITHOUT_SAMPLING = "2026-10-21"
 
 def validate(request: Request, *, counting: bool) -> None:
     _check_parameters(request, counting)
+    if not counting and request.body["max_tokens"] == 0:
+        _check_warm_up(request)
     _check_messages(request)
     _check_system_messages(request)
     _check_tool_pairing(request)
@@ -30,6 +32,21 @@ def _check_parameters(request: Request, counting: bool) -> None:
         raise ApiError('"thinking.type.disabled" is not supported for this model.')
     if (body.get("tool_choice") or {}).get("type") in ("any", "tool") and not request.traits.forced_tools:
         raise ApiError("tool_choice: forced tool use is not supported for this model.")
+
+
+def _check_warm_up(request: Request) -> None:
+    """What needs output cannot go with `max_tokens: 0`. The refusals are documented, and their wording is not."""
+    body = request.body
+    conflicts = {
+        "stream": body.get("stream"),
+        "thinking.type": request.thinking.get("type") == "enabled",
+        "output_config.format": (body.get("output_config") or {}).get("format"),
+        "tool_choice": (body.get("tool_choice") or {}).get("type") in ("any", "tool"),
+        "compaction": body.get("compaction"),
+    }
+    for name, is_set in conflicts.items():
+        if is_set:
+            raise ApiError(f"{name}: this value cannot be used with `max_tokens: 0`")
 
 
 def _check_messages(request: Request) -> None:

@@ -105,7 +105,7 @@ def test_compactions_and_advisors_are_billed_at_their_own_models_and_leave_the_c
         anthropic_usage(type="message"),
     ]
     usage = Usage.from_anthropic(anthropic_usage(iterations=passes))
-    assert (usage.input, usage.billed("input")) == (1_000_000, 3_000_000)
+    assert (usage.input, usage.summed().input) == (1_000_000, 3_000_000)
     assert cost("claude-sonnet-5-6", usage) == pytest.approx(2 + 2 + 4)
     assert with_extras(replace(usage, passes=()), extras_of(usage)) == usage
     passes[1]["model"] = "no-such-model"
@@ -121,3 +121,15 @@ def test_a_failed_look_up_is_tried_again_after_a_while(monkeypatch):
     later = time.monotonic() + 60
     monkeypatch.setattr(time, "monotonic", lambda: later)
     assert find("gpt-5.5", 1) == rates("gpt-5.5")
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"{place}anthropic.claude-sonnet-4-5-20250929-v1:0" for place in ("", "eu.", "us-gov.", "global.")),
+        "arn:aws:bedrock:us-east-1:1:inference-profile/us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "claude-sonnet-4-5@20250929",
+    ],
+)
+def test_a_clouds_name_for_a_model_finds_its_price(name):
+    assert rates(name) == rates("claude-sonnet-4-5") is not None

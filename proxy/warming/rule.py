@@ -1,0 +1,154 @@
+"""How many refreshes a pause is worth. It is pure, so that the proxy and replay follow the same rule.
+
+A refresh pays when the chance of a return in the time that it buys, times the miss that it would prevent, is more than
+its price. That chance starts from fixed limits, and moves with the pauses that this user has taken.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from math import inf
+from typing import Literal, NamedTuple
+
+from proxy.costs.bill import miss_cost
+from proxy.costs.lifetimes import FIVE_MINUTES, HOUR
+from proxy.costs.prices import PER_MILLION, Rates
+
+Wait = Literal["tool", "returning", "first", "first_small"]
+"""What a pause waits for: a tool or a subagent; a human who has come back to this conversation from a pause before;
+or one who has not yet, with a large or a small context."""
+
+EARLY = 0.9
+"""A refresh is sent at this share of the lifetime."""
+LARGE_CONTEXT_TOKENS = 100_000
+STARTING_MINUTES: dict[Wait, int] = {"tool": 54, "returning": 27, "first": 27, "first_small": 0}
+"""How long refreshes go on with no history, where a miss costs as much as `_STARTING_RATIO` of them."""
+_STARTING_RATIO = 24
+_STARTING_WEIGHT = 10
+"""The starting limits count for as much as this many of the user's own pauses."""
+_MOST_PAUSES = 200
+"""Of each kind, the latest."""
+
+LOSING_DAYS = 21
+_LEAST_PAUSES_TO_JUDGE = 10
+
+
+class Turn(NamedTuple):
+    """An answered request of a main line or a subagent. Side calls are no turns."""
+
+    line: str
+    """What the turns that follow one another share."""
+    at: float
+    context: int
+    awaits_tool: bool
+    parent_line: str | None = None
+    """For a subagent, the line that started it."""
+
+
+class Pause(NamedTuple):
+    wait: Wait
+    started: float
+    ended: float
+    """When the next turn came, or infinity."""
+
+
+class Refresh(NamedTuple):
+    """Seconds from the start of the last real request."""
+
+    due: float
+    lasts_until: float
+
+
+@dataclass(frozen=True, slots=True)
+class Stakes:
+    """Dollars, for one conversation as it stands."""
+
+    refresh: float
+    miss: float
+
+    @classmethod
+    def of(cls, rate: Rates, context: int, cached: int, shared: int, lifetime: int) -> "Stakes":
+        """`shared` tokens, the system prompt and tools, stay cached through the user's other conversations."""
+        refresh = (cached * rate.cache_read + (context - cached) * rate.input) * PER_MILLION
+        return cls(refresh, miss_cost(rate, max(0, cached - shared), lifetime))
+
+
+def schedule(lifetime: int, extends_to_an_hour: bool = False) -> Iterator[Refresh]:
+    renewed = HOUR if extends_to_an_hour else lifetime
+    for number in count():
+        due = EARLY * (lifetime + number * renewed)
+        yield Refresh(due, due + renewed)
+
+
+def pauses_of(turns: Iterable[Turn]) -> dict[str, list[Pause]]:
+    """By line: every gap that outlasts the short lifetime's first refresh, and the time since its last turn."""
+    lines: defaultdict[str, list[Turn]] = defaultdict(list)
+    delegated: defaultdict[str | None, list[float]] = defaultdict(list)
+    for turn in sorted(turns, key=lambda turn: turn.at):
+        lines[turn.line].append(turn)
+        delegated[turn.parent_line].append(turn.at)
+    return {line: list(_pauses_in(own, delegated[line])) for line, own in lines.items()}
+
+
+def _pauses_in(turns: list[Turn], delegated: list[float]) -> Iterator[Pause]:
+    has_returned = False
+    for turn, ended in zip(turns, [*(turn.at for turn in turns[1:]), inf], strict=True):
+        if ended - turn.at <= EARLY * FIVE_MINUTES:
+            continue
+        # A background subagent leaves no call open. It counts if it is at work when the first refresh is due.
+        awaits_subagent = any(turn.at + FIVE_MINUTES / 2 < at < turn.at + FIVE_MINUTES for at in delegated)
+        if turn.awaits_tool or awaits_subagent:
+            yield Pause("tool", turn.at, ended)
+        elif turn.parent_line is None:  # A subagent with no call open has finished.
+            first: Wait = "first" if turn.context >= LARGE_CONTEXT_TOKENS else "first_small"
+            yield Pause("returning" if has_returned else first, turn.at, ended)
+            has_returned |= ended - turn.at > FIVE_MINUTES
+
+
+def plan(
+    pause: Pause, stakes: Stakes, history: Iterable[Pause], lifetime: int, extends_to_an_hour: bool = False
+) -> list[Refresh]:
+    """The refreshes to send if nobody returns. Of `history` it uses only what was known when the first was due."""
+    now = pause.started + EARLY * lifetime
+    alike = sorted(one for one in history if one.wait == pause.wait and one.started < pause.started)[-_MOST_PAUSES:]
+    planned: list[Refresh] = []
+    best, gain, best_gain = 0, 0.0, 0.0
+    waiting, warm_until = 1.0, float(lifetime)
+    for refresh in schedule(lifetime, extends_to_an_hour):
+        if not 0 < (len(planned) + 1) * stakes.refresh <= stakes.miss:
+            break
+        returns, others = _outcomes(alike, now, warm_until, refresh.lasts_until)
+        chance = (returns + _STARTING_WEIGHT * _starting_chance(pause.wait, refresh)) / (
+            returns + others + _STARTING_WEIGHT
+        )
+        planned.append(refresh)
+        gain += waiting * (chance * stakes.miss - stakes.refresh)
+        waiting, warm_until = waiting * (1 - chance), refresh.lasts_until
+        if gain > best_gain:
+            best, best_gain = len(planned), gain
+    if best and pause.wait in ("first", "first_small"):
+        # Most conversations have only one such pause, their end. Winning on average would leave many of them dearer,
+        # so refresh it only for a user who has more often come back from one than not.
+        returns, others = _outcomes(alike, now, lifetime, planned[best - 1].lasts_until)
+        if returns <= others:
+            return []
+    return planned[:best]
+
+
+def _starting_chance(wait: Wait, refresh: Refresh) -> float:
+    """It falls as one over the time waited, and stops paying just after the starting limit."""
+    minutes = STARTING_MINUTES[wait]
+    limit = minutes and minutes * 60 + EARLY * FIVE_MINUTES / 2
+    return min(1.0, limit / refresh.due / _STARTING_RATIO)
+
+
+def _outcomes(pauses: Sequence[Pause], now: float, after: float, until: float) -> tuple[int, int]:
+    """Of the pauses that lasted `after` seconds: how many were seen to end by `until`, and how many to outlast it."""
+    returns = sum(one.ended <= now and after < one.ended - one.started <= until for one in pauses)
+    return returns, sum(min(one.ended, now) - one.started > until for one in pauses)
+
+
+def is_losing(nets: Sequence[float]) -> bool:
+    """`nets` are what each refreshed pause of the last `LOSING_DAYS` saved, less what its refreshes cost."""
+    return len(nets) >= _LEAST_PAUSES_TO_JUDGE and sum(nets) < 0
