@@ -75,7 +75,6 @@ CREATE TABLE refreshes (
 );
 CREATE INDEX refreshes_by_time ON refreshes (at);
 CREATE INDEX refreshes_by_conversation ON refreshes (conversation);
-INSERT INTO meta VALUES ('commits', 0);
 CREATE INDEX carried_by_key ON carried (key);
 """
 
