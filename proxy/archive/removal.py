@@ -42,7 +42,8 @@ class Removal:
                     " JOIN records ON records.id = record WHERE conversation IN ({})",
                     ids,
                 )
-            held = db.run_for("DELETE FROM appearances WHERE conversation IN ({}) RETURNING record", ids)
+            held = db.run_for("SELECT record FROM appearances WHERE conversation IN ({})", ids)
+            db.run_for("DELETE FROM appearances WHERE conversation IN ({})", ids)
             db.run_for("DELETE FROM conversations WHERE id IN ({})", ids)
             removed = self._drop_unused({record for (record,) in held})
         return self._purged(removed)
@@ -65,12 +66,15 @@ class Removal:
         return self.conversations([name for (name,) in idle], for_good=False)
 
     def keep_within(self, days: int, max_bytes: int, now: float) -> None:
-        """Cheap when there is nothing to do. Age is checked once a day."""
+        """Cheap when there is nothing to do. Age is checked once a day.
+
+        A clock that has leapt ahead may be wrong, so each check trusts it only for a day beyond the check before.
+        """
         db = self._db
         with db.reading():
             [(expired_at,)] = db.run("SELECT value FROM meta WHERE name = 'expired_at'")
         if abs(now - expired_at) >= DAY:
-            self.idle(now - days * DAY)
+            self.idle(min(now, (expired_at or now) + DAY) - days * DAY)
             with db.writing(durable=False):
                 db.run("UPDATE meta SET value = ? WHERE name = 'expired_at'", now)
         while (used := self.used_bytes()) > max_bytes and self._drop_oldest(1 - _SHRINK_TO * max_bytes / used):
@@ -105,11 +109,13 @@ class Removal:
         for record in ids:
             if run("SELECT 1 FROM appearances WHERE record = ? LIMIT 1", record):
                 continue
-            scopes = run("DELETE FROM records WHERE id = ? RETURNING project, kind", record)
-            for (body,) in run("DELETE FROM bodies WHERE record = ? RETURNING body", record):
+            scopes = run("SELECT project, kind FROM records WHERE id = ?", record)
+            for (body,) in run("SELECT body FROM bodies WHERE record = ?", record):
                 with suppress(zlib.error, ValueError, TypeError):  # A damaged record must not make the rest stay.
                     indexed = (indexed_text(unpack(body)), indexed_scope(*scopes[0]))
                     run("INSERT INTO search (search, rowid, text, scope) VALUES ('delete', ?, ?, ?)", record, *indexed)
+            run("DELETE FROM records WHERE id = ?", record)
+            run("DELETE FROM bodies WHERE record = ?", record)
             removed += len(scopes)
         return removed
 

@@ -94,6 +94,18 @@ def test_idle_conversations_expire_and_may_return(archive):
     assert archive.add(ONE, [said("old")], 32 * DAY) != [None]
 
 
+@pytest.mark.parametrize("leap", [400 * DAY, -400 * DAY])
+def test_a_clock_that_leaps_expires_nothing(archive, leap):
+    now = 1_000 * DAY
+    archive.add(ONE, [said("recent")], now - 20 * DAY)
+    for at in (now, now + leap, now + leap + 60, now + 120):
+        archive.remove.keep_within(30, 1 << 30, at)
+        assert texts(archive) == ["recent"]
+    for at in (now + 50 * DAY, now + 51 * DAY):  # After a real absence, the second day's check catches up.
+        archive.remove.keep_within(30, 1 << 30, at)
+    assert texts(archive) == []
+
+
 def test_the_size_cap_takes_what_was_used_longest_ago(archive, tmp_path):
     cap, draw = 1 << 20, random.Random(0)
     for number in range(60):
