@@ -12,6 +12,8 @@ class VersionedFile(Sqlite):
     A subclass gives its own `noun`, `remedy` and `migrations`.
     """
 
+    counts_commits = False
+
     def __init__(self, path: Path, timeout: float) -> None:
         super().__init__(path, timeout)
         try:

@@ -13,6 +13,7 @@ from proxy.store.codec import storable
 from proxy.store.schema import MIGRATIONS
 
 _BATCH = 500
+PAGE_ROWS = 500
 
 
 class StoreError(LimpetError):
@@ -83,7 +84,7 @@ class Database(ABC):
     @contextmanager
     def reading(self) -> Iterator[None]:
         if not self._lock.acquire(timeout=self.timeout):
-            raise self.locked()
+            raise self.stalled()
         try:
             yield
         except Exception as error:
@@ -107,6 +108,10 @@ class Database(ABC):
 
     def locked(self) -> StoreBusy:
         return StoreBusy(f"the store {self.location} is locked. End the program that is writing to it, then try again.")
+
+    def stalled(self) -> StoreBusy:
+        """For a thread that waited too long while another used the connection."""
+        return self.locked()
 
     def damaged(self, cause: object) -> StoreError:
         return StoreError(f"the {self.noun} {self.location} is damaged ({cause}) and was left as it is. {self.remedy}")

@@ -1,18 +1,26 @@
-"""The default store: one SQLite file in write-ahead mode."""
+"""The default store: one SQLite file in write-ahead mode, which the archive and the notes build on too."""
 
+import fcntl
+import os
 import sqlite3
-import time
-from collections.abc import Sequence
-from contextlib import closing
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
-from proxy.base.private import private_file
-from proxy.store.database import Database, StoreBusy, StoreError
+from proxy.base.private import private_file, private_folder
+from proxy.store.database import PAGE_ROWS, Database, StoreBusy, StoreError
+from proxy.store.wal import WriteAheadLog, keep_trying, log_path, try_lock
 
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _NO_ACCESS = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM)
+_OLDEST_SQLITE = (3, 25)
+"""The first with both upserts and window functions."""
+_COUNT_COMMIT = "INSERT INTO meta VALUES ('commits', 1) ON CONFLICT (name) DO UPDATE SET value = value + 1"
+_CHECKPOINT_DELAY_SECONDS = 0.5
+"""By then the request that wrote is waiting for its provider, and one checkpoint covers a burst of commits."""
 
 
 def _size(path: Path) -> int:
@@ -22,63 +30,173 @@ def _size(path: Path) -> int:
         return 0
 
 
+def _is_busy(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _BUSY
+
+
+def is_in_use(path: Path) -> bool:
+    """Whether any connection has the file open, in any program. A file that is no database is not in use."""
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", timeout=0, uri=True)) as probe:
+            probe.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
+    except sqlite3.Error as error:
+        return _is_busy(error)
+    return False
+
+
 class Sqlite(Database):
     types: ClassVar[dict[str, str]] = {"bytes": "BLOB", "compact": "WITHOUT ROWID"}
     page_bytes: ClassVar[int] = 4_096
     """Of a new file."""
+    counts_commits: ClassVar[bool] = True
+    """Whether `meta` has a `commits` row. It falls only if an older copy has been put in the file's place."""
 
     def __init__(self, path: Path, timeout: float) -> None:
         super().__init__(str(path), timeout)
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            raise StoreError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and Limpet needs "
+                f"{'.'.join(map(str, _OLDEST_SQLITE))} or later. Install Limpet with a newer Python."
+            )
         self._path = path
+        self._checkpoint_timer: threading.Timer | None = None
+        self._checked_stamp = (0, 0)
+        self._commits_in_main = 0
         with self.reading():
-            has_log = _size(path.with_name(path.name + "-wal")) > 0
-            if has_log and not _size(path):  # SQLite would discard the log, and start again.
-                raise self.damaged("it is empty or missing, but its -wal file is not")
-            self._inode = private_file(path).stat().st_ino
             self._connect()
 
     def _connect(self) -> None:
-        self._connection = sqlite3.connect(
-            self._path, timeout=self.timeout, isolation_level=None, check_same_thread=False
-        )
-        try:
-            self.stored_format()  # Before anything is written to a file that may not be ours to change.
-            self.run(f"PRAGMA page_size = {self.page_bytes}")
-            self._use_write_ahead_log()
+        with ExitStack() as stack:
+            folder = os.open(private_folder(self._path.parent), os.O_RDONLY)
+            stack.callback(os.close, folder)
+            if not keep_trying(lambda: try_lock(folder, fcntl.LOCK_SH), self.timeout):  # A restore takes it alone.
+                raise self.locked()
+            if _size(log_path(self._path)) and not _size(self._path):  # SQLite would discard the log, and start again.
+                raise self.damaged("it is empty or missing, but its -wal file is not")
+            self._inode = private_file(self._path).stat().st_ino
+            had_log = log_path(self._path).exists()
+            self._connection = sqlite3.connect(
+                self._path, timeout=self.timeout, isolation_level=None, check_same_thread=False
+            )
+            stack.callback(self._connection.close)
+            self._log: WriteAheadLog | None = None
+            self.run("PRAGMA fullfsync = ON")  # On macOS, a plain fsync leaves the data in the drive's cache.
             self.run("PRAGMA secure_delete = ON")
-        except BaseException:
-            self._connection.close()
-            raise
+            self.run("PRAGMA wal_autocheckpoint = 0")
+            self._create_if_new(had_log)
+            if not keep_trying(self._use_write_ahead_log, self.timeout):
+                raise self.locked()
+            self._log = stack.enter_context(closing(WriteAheadLog(self._path)))
+            self._opened = stack.pop_all()
+        if not self._log.is_empty:
+            self._checkpoint_soon()
+
+    def _create_if_new(self, had_log: bool) -> None:
+        """The tables go in before the log is turned on, so a file with a log's header and no tables is a bad copy."""
+        is_logged = self.run("PRAGMA journal_mode") == [("wal",)]
+        if self.stored_format():  # It also refuses a file that is not ours to change, before anything is written.
+            return
+        if is_logged and not had_log:
+            raise self.damaged("it is empty, like a copy that was made without its -wal file")
+        self.run(f"PRAGMA page_size = {self.page_bytes}")
+        self.migrate()
+
+    def _use_write_ahead_log(self) -> bool:
+        """SQLite does not wait for this lock itself, and two proxies may be creating the store at once."""
+        try:
+            self.run("PRAGMA journal_mode = WAL")
+            self._tables()  # The first read creates the log.
+        except sqlite3.OperationalError as error:
+            if not _is_busy(error):
+                raise
+            return False
+        return True
 
     @property
     def is_replaced(self) -> bool:
-        """Whether someone deleted or moved the file after it was opened."""
+        """Whether someone deleted or moved the file, or its log, after it was opened."""
+        return self._is_moved() or bool(self._log and self._log.is_lost)
+
+    def _is_moved(self) -> bool:
         try:
             return self._path.stat().st_ino != self._inode
         except OSError:
             return True
 
-    def _use_write_ahead_log(self) -> None:
-        """SQLite does not wait for this lock itself, and two proxies may be creating the store at once."""
-        deadline = time.monotonic() + self.timeout
-        while True:
-            try:
-                self.run("PRAGMA journal_mode = WAL")
+    def _is_overwritten(self, log: WriteAheadLog) -> bool:
+        """Whether an older copy was written over the main file, which is read without its log to find out."""
+        status = self._path.stat()
+        if not self.counts_commits or (stamp := (status.st_ctime_ns, status.st_size)) == self._checked_stamp:
+            return False
+        try:
+            with closing(sqlite3.connect(f"{self._path.absolute().as_uri()}?immutable=1", uri=True)) as alone:
+                [(commits,)] = alone.execute("SELECT total(value) FROM meta WHERE name = 'commits'")
+        except sqlite3.DatabaseError:
+            return log.is_empty  # After half a checkpoint, the main file makes sense only with its log.
+        if commits < self._commits_in_main:
+            return True
+        self._commits_in_main, self._checked_stamp = commits, stamp
+        return False
+
+    def _check_files(self, log: WriteAheadLog, durable: bool) -> None:
+        """Refuse to write where the commit would be lost, or would damage another copy."""
+        if self._is_moved():
+            if not durable:
                 return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF not in _BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
+            fault, remedy = "was deleted or replaced", "Put it back if you can, and restart Limpet."
+        elif log.is_lost:
+            self._checkpoint(log)
+            fault, remedy = "lost its -wal file", "Restart Limpet."
+        elif self._is_overwritten(log):
+            fault, remedy = "was overwritten", "Stop Limpet, and put a backup in place with `limpet restore`."
+        else:
+            return
+        raise StoreError(f"the {self.noun} {self.location} {fault} while in use, so new rows would be lost. {remedy}")
+
+    @contextmanager
+    def writing(self, *, durable: bool) -> Iterator[None]:
+        with self.reading(), ExitStack() as stack:
+            if log := self._log:
+                if not stack.enter_context(log.locked(fcntl.LOCK_SH, self.timeout)):
+                    raise self.locked()
+                self._check_files(log, durable)
+                self._checkpoint_soon()
+            with super().writing(durable=durable):
+                yield
+                if self.counts_commits:
+                    self.run(_COUNT_COMMIT)
+
+    def _checkpoint_soon(self) -> None:
+        if self._checkpoint_timer is None:
+            self._checkpoint_timer = threading.Timer(_CHECKPOINT_DELAY_SECONDS, self._checkpoint_when_due)
+            self._checkpoint_timer.daemon = True
+            self._checkpoint_timer.start()
+
+    def _checkpoint_when_due(self) -> None:
+        with self._lock, suppress(sqlite3.Error, OSError):  # The next write meets the same fault, and reports it.
+            self._checkpoint_timer = None
+            if self._log and not self._checkpoint(self._log):
+                self._checkpoint_soon()
+
+    def _checkpoint(self, log: WriteAheadLog) -> bool:
+        """Move the log into the main file, waiting for nobody. False means that it is worth trying again."""
+        if self._is_moved() or self._is_overwritten(log) or (log.is_lost and _size(log_path(self._path))):
+            return True  # The pages in this log no longer belong to the file at that path.
+        with log.locked(fcntl.LOCK_EX, 0) as is_alone:
+            if not is_alone:
+                return False
+            self.run("PRAGMA busy_timeout = 0")
+            try:
+                [(was_blocked, *_)] = self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self.run(f"PRAGMA busy_timeout = {round(self.timeout * 1000)}")
+            self._is_overwritten(log)  # Note how far the main file has now come.
+        return not was_blocked
 
     def _execute(self, sql: str, parameters: Sequence[object]) -> list[Any]:
         return self._connection.execute(sql, parameters).fetchall()
 
     def _begin(self, durable: bool) -> None:
-        if durable and self.is_replaced:
-            raise StoreError(
-                f"the store {self.location} was deleted or replaced while in use, so new decisions would be lost. "
-                "Put it back if you can, and restart Limpet."
-            )
         self._connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
         self._connection.execute("BEGIN IMMEDIATE")
 
@@ -103,20 +221,35 @@ class Sqlite(Database):
 
     def is_open_elsewhere(self) -> bool:
         with self.reading():
-            self._connection.close()  # It would count as another connection.
+            self.close()  # It would count as another connection.
             try:
-                with closing(sqlite3.connect(self._path, timeout=0)) as probe:
-                    probe.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; ROLLBACK")
-            except sqlite3.OperationalError:
-                return True
+                return is_in_use(self._path)
             finally:
                 self._connect()
-        return False
+
+    def copy_to(self, path: Path) -> None:
+        """Write the database as it stands at one moment to a new file. Writers carry on meanwhile."""
+        with self.reading(), closing(sqlite3.connect(private_file(path))) as copy:
+            self._connection.backup(copy)
+
+    def pages(self, query: str) -> Iterator[list[Any]]:
+        """The rows of a query that may be too many to hold at once."""
+        with self.reading():
+            cursor = self._connection.execute(query)
+            while rows := cursor.fetchmany(PAGE_ROWS):
+                yield rows
 
     def scrub(self) -> None:
         with self.reading():
-            self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+            if log := self._log:
+                keep_trying(lambda: self._checkpoint(log), self.timeout)
 
     def close(self) -> None:
         with self._lock:
-            self._connection.close()
+            log, self._log = self._log, None
+            timer, self._checkpoint_timer = self._checkpoint_timer, None
+            if log and timer:
+                timer.cancel()
+                with suppress(sqlite3.Error, OSError):  # SQLite does it itself only for the last connection.
+                    self._checkpoint(log)
+            self._opened.close()

@@ -1,9 +1,21 @@
 """The only code that removes decisions."""
 
-from collections.abc import Collection
+import math
+import time
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 from proxy.store.database import Database
+
+_BY_CONVERSATION = ("carried", "requests", "judge_rounds")
+"""The tables whose rows go with the conversation that their `conversation` column names."""
+_NEXT_GENERATION = "UPDATE meta SET value = value + 1 WHERE name = 'generation'"
+_ROWS_A_TURN = 500
+_CONVERSATIONS_A_TURN = 20
+_SECONDS_BETWEEN_RESTS = 0.25
+_REST_SECONDS = 0.12
+"""A writer that waits for SQLite's lock looks every 0.1 s, so a shorter rest could pass it by."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,49 +27,99 @@ class Removal:
 
 
 class Upkeep:
+    """It removes in short transactions and rests between them, so that running proxies can commit meanwhile.
+
+    A conversation's own row goes last, so whatever an interrupted removal leaves is found by the next.
+    """
+
     def __init__(self, database: Database) -> None:
         self._db = database
+        self._rested_at = 0.0
 
     def forget(self, conversations: Collection[str], *, dry_run: bool = False) -> Removal:
         """Remove conversations, and those of their decisions that no other conversation carries."""
-        with self._db.writing(durable=True):
+        with self._db.reading():
             keys = self._db.run_for("SELECT key FROM carried WHERE conversation IN ({})", conversations)
             keys += self._db.run_for("SELECT key FROM decisions WHERE conversation IN ({})", conversations)
             keys += self._db.run_for("SELECT anchor FROM marks WHERE conversation IN ({})", conversations)
-            removal = self._remove(set(conversations), {key for (key,) in keys}, dry_run)
-        return self._scrubbed(removal, dry_run)
+        return self._remove(set(conversations), {key for (key,) in keys}, set(), math.inf, dry_run)
 
     def collect(self, idle_since: float, *, dry_run: bool = False) -> Removal:
         """Remove what no request has used since the time `idle_since`."""
-        with self._db.writing(durable=True):
-            idle = self._db.run("SELECT id FROM conversations WHERE last_seen < ?", idle_since)
-            keys = self._db.run("SELECT key FROM decisions WHERE created_at < ?", idle_since)
-            keys += self._db.run("SELECT anchor FROM marks WHERE created_at < ?", idle_since)
-            removal = self._remove({name for (name,) in idle}, {key for (key,) in keys}, dry_run)
-            if not dry_run:
-                self._db.run("DELETE FROM requests WHERE conversation IS NULL AND at < ?", idle_since)
-        return self._scrubbed(removal, dry_run)
+        idle = self._column("SELECT id FROM conversations WHERE last_seen < ?", idle_since)
+        keys = self._column("SELECT key FROM decisions WHERE created_at < ?", idle_since)
+        keys |= self._column("SELECT anchor FROM marks WHERE created_at < ?", idle_since)
+        strays = self._column("SELECT id FROM requests WHERE conversation IS NULL AND at < ?", idle_since)
+        return self._remove(idle, keys, strays, idle_since, dry_run)
 
-    def _remove(self, conversations: set[str], keys: set[str], dry_run: bool) -> Removal:
+    def _remove(self, going: set[str], keys: set[str], requests: set[str], idle_since: float, dry_run: bool) -> Removal:
+        """`requests` go beside those of the conversations. A conversation that is used after `idle_since` stays."""
+        db, has_edits = self._db, list[bool]()
+
+        def staying(conversations: Collection[str]) -> set[str]:
+            seen = db.run_for("SELECT id, last_seen FROM conversations WHERE id IN ({})", conversations)
+            return {name for name, at in seen if at >= idle_since} | {c for c in conversations if c not in going}
+
+        def remove_decisions(batch: list[str]) -> None:
+            carried = db.run_for("SELECT conversation, key FROM carried WHERE key IN ({})", batch)
+            in_use = staying({carrier for carrier, _ in carried})
+            unused = set(batch) - {key for carrier, key in carried if carrier in in_use}
+            found = db.run_for("""SELECT substr(body, 1, 8) = '{{"edits"' FROM decisions WHERE key IN ({})""", unused)
+            has_edits.extend(edited for (edited,) in found)
+            if unused and not dry_run:
+                db.run_for("DELETE FROM decisions WHERE key IN ({})", unused)
+                db.run_for("DELETE FROM marks WHERE anchor IN ({})", unused)
+                db.run(_NEXT_GENERATION)
+
+        def remove_conversations(batch: list[str]) -> None:
+            going.difference_update(resumed := staying(batch))
+            gone = set(batch) - resumed
+            for table in _BY_CONVERSATION:
+                db.run_for(f"DELETE FROM {table} WHERE conversation IN ({{}})", gone)
+            db.run_for("DELETE FROM pauses WHERE scope = 'conversation' AND name IN ({})", gone)
+            db.run_for("DELETE FROM conversations WHERE id IN ({})", gone)
+            if not has_edits:  # Else the removal of its decisions has done this.
+                db.run(_NEXT_GENERATION)
+
+        if dry_run:
+            with db.reading():
+                remove_decisions(list(keys))
+        else:
+            self._rested_at = time.monotonic()
+            self._in_turns(keys, remove_decisions)
+            with db.reading():
+                going -= staying(going)
+            self._remove_requests(going, requests)
+            self._in_turns(going, remove_conversations, _CONVERSATIONS_A_TURN)
+            db.scrub()
+        return Removal(sorted(going), len(has_edits), sum(has_edits))
+
+    def _remove_requests(self, conversations: set[str], others: set[str]) -> None:
+        """One conversation may have more requests than fit in a turn."""
         db = self._db
-        keys -= {
-            key for carrier, key in db.run("SELECT conversation, key FROM carried") if carrier not in conversations
-        }
-        has_edits = db.run_for("""SELECT substr(body, 1, 8) = '{{"edits"' FROM decisions WHERE key IN ({})""", keys)
-        if not dry_run:
-            db.run_for("DELETE FROM decisions WHERE key IN ({})", keys)
-            db.run_for("DELETE FROM marks WHERE anchor IN ({})", keys)
-            db.run_for(
-                "DELETE FROM links WHERE request IN (SELECT id FROM requests WHERE conversation IN ({}))", conversations
-            )
-            for table in ("carried", "requests", "judge_rounds"):
-                db.run_for(f"DELETE FROM {table} WHERE conversation IN ({{}})", conversations)
-            db.run_for("DELETE FROM pauses WHERE scope = 'conversation' AND name IN ({})", conversations)
-            db.run_for("DELETE FROM conversations WHERE id IN ({})", conversations)
-            db.run("UPDATE meta SET value = value + 1 WHERE name = 'generation'")
-        return Removal(sorted(conversations), len(has_edits), sum(edited for (edited,) in has_edits))
+        with db.reading():
+            own = db.run_for("SELECT id FROM requests WHERE conversation IN ({})", conversations)
+            requests = others | {name for (name,) in own}
+            chains = [chain for chain, request in db.run("SELECT chain, request FROM links") if request in requests]
 
-    def _scrubbed(self, removal: Removal, dry_run: bool) -> Removal:
-        if not dry_run:
-            self._db.scrub()
-        return removal
+        def remove_links(batch: list[str]) -> None:
+            now = db.run_for("SELECT chain, request FROM links WHERE chain IN ({})", batch)  # Some may be in use again.
+            db.run_for(
+                "DELETE FROM links WHERE chain IN ({})", (chain for chain, request in now if request in requests)
+            )
+
+        self._in_turns(chains, remove_links)
+        self._in_turns(requests, partial(db.run_for, "DELETE FROM requests WHERE id IN ({})"))
+
+    def _column(self, query: str, *parameters: object) -> set[str]:
+        with self._db.reading():
+            return {value for (value,) in self._db.run(query, *parameters)}
+
+    def _in_turns(self, names: Iterable[str], work: Callable[[list[str]], object], size: int = _ROWS_A_TURN) -> None:
+        ordered = sorted(names)
+        for start in range(0, len(ordered), size):
+            if time.monotonic() - self._rested_at > _SECONDS_BETWEEN_RESTS:
+                time.sleep(_REST_SECONDS)
+                self._rested_at = time.monotonic()
+            with self._db.writing(durable=True):
+                work(ordered[start : start + size])

@@ -6,50 +6,16 @@ from dataclasses import replace
 
 import pytest
 
-from policies.actions import describe
-from policies.conversation import Call, Result
-from policies.cuts import Cut
 from policies.decision import Edit, render
 from policies.draft import Draft
-from policies.view import View
 from proxy.settings import Settings
 from proxy.store import StoreBusy, StoreError, open_store
 from proxy.store.database import Database
-from proxy.store.rows import JudgeRow, Link, Mark, RequestRow
+from proxy.store.rows import JudgeRow, Link, Mark
 from proxy.store.schema import FORMAT, MIGRATIONS
 from tests.support.dialogue import RECALL, Dialogue, ScriptedJudge, source
-from tests.support.postgres import PostgresServer
 from tests.support.proxy import running_proxy
-
-TEXT = "first\n" + source("alpha").replace("weight", "\0\ud83c\r'%s?") + "\nlast"
-KEY, OTHER_KEY = "a" * 32, "a" * 31 + "b"
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    with PostgresServer() as server:
-        yield server
-
-
-@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
-def settings(request, tmp_path):
-    url = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
-    return Settings(state_dir=tmp_path / "state", store=url)
-
-
-@pytest.fixture
-def store(settings):
-    with open_store(settings) as opened:
-        yield opened
-
-
-def cutting(key, stop=20):
-    view = View(Result("id", (TEXT,)), describe(Call("id", "Bash", "", {"command": "cat a.py"})))
-    return Draft(key, "sticky", view=view, cuts=[Cut(1, stop, "judge", "unneeded", 0.25)], judge="local"), "cat \ud83c"
-
-
-def request(conversation, at):
-    return RequestRow(f"{conversation}-{at}", at, conversation, model="m\0\ud83c", items=1)
+from tests.support.stores import KEY, OTHER_KEY, TEXT, cutting, request
 
 
 def test_a_decision_and_its_omitted_text_come_back_whole(settings):

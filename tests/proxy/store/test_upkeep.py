@@ -1,0 +1,48 @@
+from contextlib import contextmanager
+
+import pytest
+
+from policies.draft import Draft
+from proxy.store import open_store, upkeep
+from proxy.store.rows import Link
+from tests.support.stores import request
+
+KEYS = [f"{number:032}" for number in range(1_001)]
+
+
+@pytest.fixture
+def idle(store):
+    store.decisions.freeze([(Draft(key, "off"), "") for key in KEYS], "old", 1)
+    store.ledger.add_request(row := request("old", 1), [Link("chain", "sent", "", row.id)], KEYS)
+    return store
+
+
+def after_the_first_commit(store, monkeypatch, action):
+    writing, pending = store.database.writing, [action]
+
+    @contextmanager
+    def interrupted(**how):
+        with writing(**how):
+            yield
+        if pending:
+            pending.pop()()
+
+    monkeypatch.setattr(store.database, "writing", interrupted)
+
+
+@pytest.mark.parametrize("conversation", ["old", "fork"])
+def test_a_proxy_commits_during_a_removal_and_what_it_takes_up_stays(settings, idle, monkeypatch, conversation):
+    with open_store(settings) as proxy:
+        after_the_first_commit(idle, monkeypatch, lambda: proxy.ledger.add_request(request(conversation, 99), [], KEYS))
+        removal = idle.upkeep.collect(50)
+    assert removal.decisions == upkeep._ROWS_A_TURN == len(KEYS) - len(idle.decisions.get(KEYS))
+    assert [row.id for row in idle.ledger.conversations.select()] == [conversation]
+    assert ("old" in removal.conversations) == (conversation == "fork")
+
+
+def test_the_next_removal_finishes_one_that_was_interrupted(idle, monkeypatch):
+    after_the_first_commit(idle, monkeypatch, lambda: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        idle.upkeep.forget(["old"])
+    assert idle.upkeep.forget(["old"]).decisions == len(KEYS) - upkeep._ROWS_A_TURN
+    assert (idle.decisions.get(KEYS), idle.ledger.links(["chain"]), idle.ledger.requests.select()) == ({}, {}, [])
