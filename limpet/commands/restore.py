@@ -1,0 +1,36 @@
+"""`limpet restore`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from limpet.options import AsJson, Config, StateDir, Store
+from limpet.terminal import print_json
+
+PANEL = "Maintain"
+
+
+def command(
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A backup, or the folder that an earlier restore set aside.")
+    ],
+    as_json: AsJson = False,
+    state_dir: StateDir = None,
+    store: Store = None,
+    config: Config = None,
+) -> None:
+    """Check a backup and put it in place, keeping what it replaces. Stop the proxies first."""
+    from proxy.backup.folder import in_words
+    from proxy.backup.restoring import restore
+    from proxy.config import load_settings
+
+    done = restore(load_settings(config, state_dir=state_dir, store=store), file)
+    if as_json:
+        print_json({"file": str(file), **done.contents, "replaced": done.replaced and str(done.replaced)})
+        return
+    print(f"Restored {in_words(done.contents)} from {file}.")
+    if done.replaced:
+        print("A conversation that went on after the backup will rewrite its cache, and may lose earlier reasoning.")
+        print(f"What was there before is kept. To go back, restore {shlex.quote(str(done.replaced))} in the same way.")
