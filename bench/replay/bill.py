@@ -65,6 +65,12 @@ class Bill:
         dialect, hourly = self._recording.dialect, self._hourly[number]
         return extra_request(usage, trimmed.input or 0, tokens, dialect=dialect, hourly=hourly)
 
+    def carrying(self, number: int, trimmed: Usage, chars: int) -> Usage:
+        """`trimmed` with text that was fetched earlier in its history: read if most of the prompt was, else written."""
+        tokens, total, read = round(chars / self.chars_per_token), trimmed.input or 0, trimmed.cache_read or 0
+        read += tokens if 2 * read > total else 0
+        return resized(trimmed, total + tokens, read, dialect=self._recording.dialect, hourly=self._hourly[number])
+
     def _saved_in_tail(self, number: int, tokens: float) -> float:
         """The tokens saved within the last `tokens` of the original prompt."""
         saved = 0.0

@@ -5,19 +5,22 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from bench.replay.acts import Acts, Fact
 from bench.replay.bill import Bill
-from bench.replay.needs import Needs, ResultNeeds, atoms_of, is_line
+from bench.replay.needs import Needs, ResultNeeds, is_line, shown_atoms
 from bench.replay.provider import Arrival, Provider
 from bench.replay.tally import Counts, Miss, Outcome
 from bench.transcripts import Recording
 from policies.actions import describe
 from policies.conversation import Call
-from policies.decision import REPEAT, Decision
+from policies.decision import CLEARED, REPEAT, Decision
 from policies.kinds import main_kind
 from proxy.costs.prices import cost
 from proxy.costs.usage import Usage
 from proxy.settings import Settings
 
+TRUNCATED = "truncated"
+"""The kind of a cut that no decision made."""
 FILE_READS = "file reads"
 KINDS = {
     "read": FILE_READS,
@@ -60,6 +63,14 @@ class Cut:
     """The characters that its omissions save. A fold hides nothing, so it does not count."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Fetchable:
+    kind: str
+    chars: int
+    since: int
+    """The first request that lacked them."""
+
+
 def _cut_of(result: ResultNeeds, forwarded: tuple[str, ...], decision: Decision) -> Cut:
     unseen = tuple(edit for edit in decision.omissions if edit.reason != REPEAT)
     kind = main_kind(replace(decision, edits=unseen)) or REPEAT
@@ -77,7 +88,15 @@ def source_of(result: ResultNeeds) -> Source:
 
 
 class Meter:
-    def __init__(self, recording: Recording, needs: Needs, sources: list[Source], arm: str, settings: Settings) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        needs: Needs,
+        sources: list[Source],
+        arm: str,
+        settings: Settings,
+        acts: Acts | None = None,
+    ) -> None:
         self.outcome = Outcome(arm, recording.id, recording.session, recording.client, recording.project)
         self.cuts: list[Cut] = []
         self._recording, self._needs, self._sources, self._settings = recording, needs, sources, settings
@@ -85,6 +104,9 @@ class Meter:
         self._bill = Bill(recording, needs.results)
         self._saved: dict[int, int] = {}  # By result: the characters that the model is not shown.
         self._hidden: dict[int, frozenset[str]] = {}
+        self._acts = acts or Acts(recording)
+        self._hidden_facts: dict[int, set[Fact]] = {}
+        self._fetchable: dict[int, _Fetchable] = {}  # By result.
 
     def observe(
         self, number: int, forwarded: bytes, *, moved: bool = False, decisions: Mapping[str, Decision] | None = None
@@ -95,16 +117,29 @@ class Meter:
         """
         arrival = self._provider.receive(forwarded)
         for place, texts in arrival.shown.items():
-            held = self._needs.results[place]
-            is_new = held.first_request == number >= self._recording.inherited
-            if is_new and decisions and (decision := decisions.get(held.result.call_id)) and decision.omissions:
-                self.cuts.append(_cut_of(held, texts, decision))
+            self._note_cut(number, place, texts, (decisions or {}).get(self._needs.results[place].result.call_id))
             self._show(number, place, texts)
         usage = self._bill.trimmed(number, arrival.changed_from)
         if number >= self._recording.inherited:
             self._check_prefix(number, arrival, moved)
-            self._charge(number, usage, self._count_needs(number))
+            recalled_chars = self._count_needs(number)
+            self._count_acts(number, is_missed=recalled_chars is not None)
+            self._charge(number, usage, recalled_chars)
         return Reply(usage, len(arrival.cleared))
+
+    def _note_cut(self, number: int, place: int, texts: tuple[str, ...], decision: Decision | None) -> None:
+        held = self._needs.results[place]
+        saved = sum(map(len, held.result.texts)) - sum(map(len, texts))
+        if held.first_request < number:
+            if saved > self._saved.get(place, 0):
+                self._fetchable[place] = _Fetchable(CLEARED, saved, number)
+        elif decision and decision.omissions:
+            cut = _cut_of(held, texts, decision)
+            self._fetchable[place] = _Fetchable(cut.kind, cut.saved, number)
+            if number >= self._recording.inherited:
+                self.cuts.append(cut)
+        elif decision is None and saved > 0:
+            self._fetchable[place] = _Fetchable(TRUNCATED, saved, number)
 
     def _groups(self, place: int) -> tuple[Counts, ...]:
         source = self._sources[place]
@@ -125,7 +160,8 @@ class Meter:
         self._bill.save(held.first_request, gain)
         self._saved[place] = saved
         intact = texts == held.result.texts or not held.needs
-        self._hidden[place] = frozenset() if intact else held.needs - atoms_of(texts)
+        self._hidden[place] = frozenset() if intact else held.needs - shown_atoms(texts)
+        self._hidden_facts[place] = set() if texts == held.result.texts else self._acts.hidden(place, texts)
 
     def _check_prefix(self, number: int, arrival: Arrival, moved: bool) -> None:
         traffic = self.outcome.traffic
@@ -156,17 +192,27 @@ class Meter:
         if not lost:
             return None
         place = Counter(lost.values()).most_common(1)[0][0]
-        self._note_miss(number, place, list(lost))
-        return max(0, min(self._saved[place], self._settings.recall_page_chars))
-
-    def _note_miss(self, number: int, place: int, lost: list[str]) -> None:
         for counts in self._groups(place):
             counts.missed += 1
+        self.outcome.misses.append(self._miss(number, place, list(lost)))
+        return max(0, min(self._saved[place], self._settings.recall_page_chars))
+
+    def _count_acts(self, number: int, *, is_missed: bool) -> None:
+        lost = {
+            one.what: max(place for place, _ in one.witnesses)
+            for one in self._acts.by_request[number]
+            if all(fact in self._hidden_facts.get(place, ()) for place, fact in one.witnesses)
+        }
+        if lost:
+            place = max(lost.values())
+            self.outcome.hidden_acts.append(self._miss(number, place, list(lost)))
+            for counts in self._groups(place):
+                counts.acted_on_hidden += not is_missed
+
+    def _miss(self, number: int, place: int, lost: list[str]) -> Miss:
         source, age = self._sources[place], number - self._needs.results[place].first_request
         examples = [need.strip()[:120] for need in sorted(lost, key=len)[:3]]
-        self.outcome.misses.append(
-            Miss(self._recording.id, number + 1, len(lost), examples, source.label, source.kind, age)
-        )
+        return Miss(self._recording.id, number + 1, len(lost), examples, source.label, source.kind, age)
 
     def _charge(self, number: int, usage: Usage | None, recalled_chars: int | None) -> None:
         traffic, original = self.outcome.traffic, self._bill.original(number)
@@ -187,3 +233,16 @@ class Meter:
         traffic.dollars_before += before
         traffic.dollars_after += after
         traffic.dollars_recalls += extra
+        self._price_fetches(number, model, usage, after)
+
+    def _price_fetches(self, number: int, model: str | None, usage: Usage, dollars: float) -> None:
+        """A fetch costs a request of its own, and then its text rides in every later request."""
+        totals, prices = self.outcome.dollars_if_fetched, self._settings.prices
+        carried: Counter[str] = Counter()
+        for cut in self._fetchable.values():
+            if cut.since == number:
+                totals[cut.kind] += cost(model, self._bill.recall(number, usage, cut.chars), prices) or 0
+            else:
+                carried[cut.kind] += cut.chars
+        for kind, chars in carried.items():
+            totals[kind] += (cost(model, self._bill.carrying(number, usage, chars), prices) or dollars) - dollars

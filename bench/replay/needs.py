@@ -20,6 +20,8 @@ ESCAPE_OR_QUOTE = re.compile(r'\\u[0-9a-fA-F]{4}|\\.|"')
 UNESCAPED = {'"': "\n", "\\n": "\n", "\\t": "\t", "\\r": "", '\\"': '"', "\\\\": "\\", "\\/": "/", "\\'": "'"}
 LINE_MARK = " "
 MAX_NESTING = 3
+_NUMBERED_MATCH = re.compile(r"\d+([:-])")
+_HEADING = re.compile(r"(?!\[limpet: )[^:]*(?:/[^\s:]+|\.\w+)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +51,7 @@ class Needs:
 
 def atoms(text: str) -> set[str]:
     """The identifiers and whole lines in `text`: all that could be a need. `is_line` tells them apart."""
-    lines = list(_unpack(text))
+    lines = list(unpacked(text))
     found = {word for word in set(WORD.findall("\n".join(lines))) if LOOKS_LIKE_CODE.search(word)}
     for line in lines:
         if len(line) >= MIN_LINE and len(bare := LINE_PREFIX.sub("", line, 1).strip()) >= MIN_LINE:
@@ -59,6 +61,22 @@ def atoms(text: str) -> set[str]:
 
 def atoms_of(texts: Iterable[str]) -> set[str]:
     return atoms("\n".join(texts))
+
+
+def shown_atoms(texts: Iterable[str]) -> set[str]:
+    """The atoms that a forwarded result shows. A folded search shows every line that it stands for."""
+    text = "\n".join(texts)
+    return atoms(text) | atoms("\n".join(set(unfolded(unpacked(text))) - set(unpacked(text))))
+
+
+def unfolded(lines: Iterable[str], path: str = "") -> Iterator[str]:
+    """Lines, with the path that stands alone above a search's numbered matches written before each."""
+    for line in lines:
+        if numbered := _NUMBERED_MATCH.match(line):
+            yield f"{path}{numbered[1]}{line}" if path else line
+        else:
+            path = line if _HEADING.fullmatch(line) else path
+            yield line
 
 
 def is_line(atom: str) -> bool:
@@ -101,11 +119,11 @@ def _first_written(parts: list[tuple[int, Part]], starts: list[int], system: str
     return first
 
 
-def _unpack(text: str, depth: int = 0) -> Iterator[str]:
+def unpacked(text: str, depth: int = 0) -> Iterator[str]:
     """Lines, with those inside JSON or script strings brought out. The JSON need not be whole: clients truncate it."""
     for line in text.split("\n"):
         if depth < MAX_NESTING and (line.startswith(('{"', '["', '[{"')) or _has_escaped_lines(line)):
-            yield from _unpack(ESCAPE_OR_QUOTE.sub(_unescape, line), depth + 1)
+            yield from unpacked(ESCAPE_OR_QUOTE.sub(_unescape, line), depth + 1)
         else:
             yield line
 

@@ -1,10 +1,12 @@
 """Adds outcomes up into a report: one row for each client and arm, with intervals over sessions."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, TypeVar
 
+from bench.read.answers import Scored, shipped_answers
+from bench.replay.fetches import FetchRate, fetch_rates
 from bench.replay.tally import Counts, Miss, Outcome, Traffic
 from bench.report.stats import Interval, ratio_interval
 from bench.transcripts import Note
@@ -16,6 +18,7 @@ ALL = "all"
 WORST_MISSES = 10
 MOST_DRAWS = 200_000
 """For one interval. A long history gets fewer resamples, so that its report does not take minutes."""
+_ROUNDING_DOLLARS = 1e-9
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +45,10 @@ class NetBill:
     saved: float | None
     """`without_limpet` less the other three."""
     share_saved: Interval | None
+    fetches: float | None = None
+    """What fetching cuts back would cost, at each kind's fetch rate. None if no rate is known."""
+    saved_after_fetches: float | None = None
+    share_saved_after_fetches: Interval | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +75,11 @@ class Row:
     by_kind: dict[str, Slice]
     by_tool: dict[str, Slice]
     worst_misses: list[Miss]
+    missed_or_acted_on: Interval | None = None
+    """`missed`, with the requests whose answer opened or edited something hidden."""
+    missed_or_acted_on_requests: int = 0
+    worst_acts: list[Miss] = field(default_factory=list)
+    conversations_costing_more_after_fetches: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +91,8 @@ class Report:
     unpriced_models: list[str]
     notes: list[Note] = field(default_factory=list)
     interrupted: bool = False
+    fetch_rates: dict[str, FetchRate] = field(default_factory=dict)
+    """What the bill charges, by kind of cut. The rates are model-labelled."""
 
     def row(self, client: str, arm: str | None = None) -> Row:
         return next(row for row in self.rows if (row.client, row.arm) == (client, arm or self.main_arm))
@@ -91,37 +105,50 @@ class Report:
 
 
 def build_report(
-    outcomes: Sequence[Outcome], main_arm: str, notes: Sequence[Note] = (), *, interrupted: bool = False
+    outcomes: Sequence[Outcome],
+    main_arm: str,
+    notes: Sequence[Note] = (),
+    *,
+    interrupted: bool = False,
+    answers: Sequence[Scored] | None = None,
 ) -> Report:
+    """The bill charges the fetch rates in `answers`, or in the answers that come with Limpet."""
+    kinds = {kind for outcome in outcomes for kind in outcome.dollars_if_fetched}
+    rates = fetch_rates(kinds, shipped_answers() if answers is None else answers)
     clients = dict(sorted(_grouped(outcomes, lambda outcome: outcome.client).items())) | {ALL: list(outcomes)}
     rows = [
-        _row(client, arm, members)
+        _row(client, arm, members, rates)
         for client, of_client in clients.items()
         for arm, members in _grouped(of_client, lambda outcome: outcome.arm).items()
     ]
     problems = [f"{each.recording} ({each.arm}): {problem}" for each in outcomes for problem in each.problems]
     unpriced = sorted({model for outcome in outcomes for model in outcome.unpriced_models})
-    return Report(rows, main_arm, problems, unpriced, list(notes), interrupted)
+    return Report(rows, main_arm, problems, unpriced, list(notes), interrupted, rates)
 
 
 class _Sessions:
     """Branches and compacted stretches of one session are not independent, so intervals draw them together."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
+        self.groups = list(_grouped(outcomes, lambda outcome: outcome.session).values())
         self.totals = [
             (Counts.total(each.counts for each in group), Traffic.total(each.traffic for each in group))
-            for group in _grouped(outcomes, lambda outcome: outcome.session).values()
+            for group in self.groups
         ]
 
     def share(self, part_and_whole: Callable[[Counts, Traffic], tuple[float, float]]) -> Interval | None:
-        pairs = [pair for totals in self.totals if any(pair := part_and_whole(*totals))]
+        return self.ratio(part_and_whole(*totals) for totals in self.totals)
+
+    def ratio(self, by_session: Iterable[tuple[float, float]]) -> Interval | None:
+        pairs = list(filter(any, by_session))
         return ratio_interval(pairs, resamples=max(200, min(2_000, MOST_DRAWS // len(self.totals))))
 
 
-def _row(client: str, arm: str, outcomes: Sequence[Outcome]) -> Row:
+def _row(client: str, arm: str, outcomes: Sequence[Outcome], rates: Mapping[str, FetchRate]) -> Row:
     counts, traffic = Counts.total(each.counts for each in outcomes), Traffic.total(each.traffic for each in outcomes)
     sessions = _Sessions(outcomes)
     misses = sorted((miss for outcome in outcomes for miss in outcome.misses), key=lambda miss: -miss.needs)
+    acts = sorted((act for outcome in outcomes for act in outcome.hidden_acts), key=lambda act: -act.needs)
     return Row(
         client=client,
         arm=arm,
@@ -139,22 +166,50 @@ def _row(client: str, arm: str, outcomes: Sequence[Outcome]) -> Row:
         judge_failures=traffic.judge_failures,
         judge_calls=traffic.judge_calls,
         input_tokens_saved=sessions.share(lambda _, t: (t.tokens_before - t.tokens_after, t.tokens_before)),
-        bill=_bill(traffic, sessions),
-        conversations_costing_more=sum(outcome.traffic.dollars_saved < -1e-9 for outcome in outcomes),
+        bill=_bill(traffic, sessions, rates),
+        conversations_costing_more=sum(outcome.traffic.dollars_saved < -_ROUNDING_DOLLARS for outcome in outcomes),
         by_kind=_slices([outcome.by_kind for outcome in outcomes], counts.chars),
         by_tool=_slices([outcome.by_tool for outcome in outcomes], counts.chars),
         worst_misses=misses[:WORST_MISSES],
+        missed_or_acted_on=sessions.share(lambda c, t: (c.missed + c.acted_on_hidden, t.requests)),
+        missed_or_acted_on_requests=counts.missed + counts.acted_on_hidden,
+        worst_acts=acts[:WORST_MISSES],
+        conversations_costing_more_after_fetches=_costing_more(outcomes, rates),
     )
 
 
-def _bill(traffic: Traffic, sessions: _Sessions) -> NetBill | None:
+def _bill(traffic: Traffic, sessions: _Sessions, rates: Mapping[str, FetchRate]) -> NetBill | None:
     if not traffic.priced:
         return None
     known = traffic.priced, traffic.dollars_before, traffic.dollars_after, traffic.dollars_recalls
+    charges = _fetch_charges(sessions.groups, rates)
     if traffic.judge_unpriced:
-        return NetBill(*known, None, None, None)
+        return NetBill(*known, None, None, None, None if charges is None else sum(charges))
     share = sessions.share(lambda _, t: (t.dollars_saved, t.dollars_before))
-    return NetBill(*known, traffic.dollars_judge, traffic.dollars_saved, share)
+    uncharged = *known, traffic.dollars_judge, traffic.dollars_saved, share
+    if charges is None:
+        return NetBill(*uncharged)
+    charged = zip(sessions.totals, charges, strict=True)
+    share = sessions.ratio((each.dollars_saved - charge, each.dollars_before) for (_, each), charge in charged)
+    return NetBill(*uncharged, sum(charges), traffic.dollars_saved - sum(charges), share)
+
+
+def _fetch_charges(groups: Iterable[Sequence[Outcome]], rates: Mapping[str, FetchRate]) -> list[float] | None:
+    """The dollars that fetches would cost each group. None if a kind was cut whose rate is unknown."""
+    charges = []
+    for group in groups:
+        costs = [(rates[kind].rate, cost) for outcome in group for kind, cost in outcome.dollars_if_fetched.items()]
+        if any(rate is None for rate, _ in costs):
+            return None
+        charges.append(sum(rate * cost for rate, cost in costs if rate))
+    return charges
+
+
+def _costing_more(outcomes: Sequence[Outcome], rates: Mapping[str, FetchRate]) -> int | None:
+    if (charges := _fetch_charges(([outcome] for outcome in outcomes), rates)) is None:
+        return None
+    charged = zip(outcomes, charges, strict=True)
+    return sum(outcome.traffic.dollars_saved - charge < -_ROUNDING_DOLLARS for outcome, charge in charged)
 
 
 def _slices(tables: list[dict[str, Counts]], all_chars: int) -> dict[str, Slice]:

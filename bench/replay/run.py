@@ -10,6 +10,7 @@ from multiprocessing.pool import AsyncResult
 from pathlib import Path
 from typing import TypeVar
 
+from bench.replay.acts import Acts
 from bench.replay.arms import Arm
 from bench.replay.driver import drive
 from bench.replay.meter import Meter, source_of
@@ -54,11 +55,11 @@ def _leave_interrupts_to_parent() -> None:
 
 
 def _replay_one(take: Take[Reading], recording: Recording, arms: Sequence[Arm], scratch: str) -> list[Reading]:
-    needs = find_needs(recording)
+    needs, acts = find_needs(recording), Acts(recording)
     sources = [source_of(result) for result in needs.results]
     readings = []
     for arm in arms:
-        meter = Meter(recording, needs, sources, arm.name, arm.settings)
+        meter = Meter(recording, needs, sources, arm.name, arm.settings, acts)
         with tempfile.TemporaryDirectory(dir=scratch) as state:
             asyncio.run(drive(recording, arm, meter, Path(state)))
         readings.append(take(recording, meter))

@@ -28,6 +28,8 @@ class Counts(_Summable):
     lines_lost: int = 0
     missed: int = 0
     """Requests that lacked at least one need."""
+    acted_on_hidden: int = 0
+    """Requests that lacked no need, but whose answer opened or edited something hidden."""
 
 
 @dataclass(slots=True)
@@ -88,6 +90,9 @@ class Outcome:
     unpriced_models: set[str] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)
     """Prefix breaks, refusals and errors in the pipeline."""
+    hidden_acts: list[Miss] = field(default_factory=list)
+    dollars_if_fetched: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """By kind of cut: what the priced requests would cost besides, if the agent fetched every such cut back."""
 
     def fail(self, problem: str) -> None:
         self.traffic.errors += 1

@@ -2,6 +2,7 @@
 
 from bench.report.document import Cell, Chart, Report, Section, Table
 from bench.report.figures import dollars, interval, number, percent
+from bench.report.formats import print_blocks
 from bench.report.publish import build_report, print_report, update_block, write_report
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "interval",
     "number",
     "percent",
+    "print_blocks",
     "print_report",
     "update_block",
     "write_report",

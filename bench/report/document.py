@@ -16,11 +16,13 @@ _EVIDENCE = {
 @dataclass(frozen=True, slots=True)
 class Cell:
     text: str
-    tone: Literal["good", "bad"] | None = None
-    """Only a colour: the text must say it too."""
+    tone: Literal["good", "bad", "strong", "quiet"] | None = None
+    """Only a colour or a weight: the text must say it too."""
+    note: str = ""
+    """Such as an interval. A terminal sets it beneath the text."""
 
     def __str__(self) -> str:
-        return self.text
+        return f"{self.text} ({self.note})" if self.note else self.text
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])|^#")
 _SHORT = 24
-_TONES = {"good": "green", "bad": "red", None: ""}
+_TONES = {"good": "green", "bad": "red", "strong": "bold", "quiet": "dim", None: ""}
 
 
 def _escaped(text: object) -> str:
@@ -29,6 +29,10 @@ def _markdown_blocks(blocks: Iterable[str | Table | Chart]) -> Iterator[str]:
             rule = ["---" if index < block.text_columns else "---:" for index in range(len(block.columns))]
             rows = [map(_escaped, block.columns), rule, *(map(_escaped, row) for row in block.rows)]
             yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def blocks_markdown(blocks: Iterable[str | Table | Chart]) -> str:
+    return "\n\n".join(_markdown_blocks(blocks))
 
 
 def headline_markdown(report: Report) -> str:
@@ -58,13 +62,17 @@ def terminal(blocks: Iterable[str | Cell | Table]) -> "RenderableType":
     from rich.text import Text
 
     def text(cell: str | Cell) -> Text:
-        return Text(one_line(cell), _TONES[cell.tone] if isinstance(cell, Cell) else "")
+        if isinstance(cell, str):
+            return Text(one_line(cell))
+        note = f"\n{one_line(cell.note)}" if cell.note else ""
+        return Text.assemble((one_line(cell.text), _TONES[cell.tone]), (note, "dim"))
 
     def grid(block: Table) -> Group:
         drawn = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
         for index, column in enumerate(block.columns):
+            lines = (line for row in block.rows for line in text(row[index]).plain.split("\n"))
             # A heading wraps before a short cell does.
-            width = max(map(len, [*column.split(), *(str(row[index]) for row in block.rows)]), default=0)
+            width = max(map(len, [*column.split(), *lines]), default=0)
             side: Literal["left", "right"] = "left" if index < block.text_columns else "right"
             drawn.add_column(text(column), justify=side, overflow="fold", width=width if width <= _SHORT else None)
         for row in block.rows:
@@ -72,3 +80,9 @@ def terminal(blocks: Iterable[str | Cell | Table]) -> "RenderableType":
         return Group(*([Text(one_line(block.caption), "bold")] if block.caption else []), drawn, "")
 
     return Group(*(grid(block) if isinstance(block, Table) else text(block) for block in blocks))
+
+
+def print_blocks(blocks: Iterable[str | Cell | Table]) -> None:
+    from rich.console import Console
+
+    Console().print(terminal(blocks))

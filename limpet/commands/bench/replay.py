@@ -13,6 +13,7 @@ from proxy.errors import CheckFailed, LimpetError
 from proxy.settings import Level, Policy
 
 if TYPE_CHECKING:
+    from bench.read.answers import Scored
     from bench.replay.arms import Arm
     from bench.replay.report import Report
 
@@ -66,10 +67,15 @@ def command(
         Path | None, typer.Option(metavar="FILE", help="Write cut against missed to this SVG file.", dir_okay=False)
     ] = None,
     as_json: AsJson = False,
+    answers: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Charge the fetch rates in this file from `limpet bench read --save`."),
+    ] = None,
 ) -> None:
     """See what Limpet would have saved, and missed, on recorded conversations."""
     from rich.console import Console
 
+    from bench.read.answers import read_scored
     from bench.replay.arms import main_arm, plan_arms
     from bench.replay.charts import svg_plot
     from bench.replay.summary import summary
@@ -79,8 +85,9 @@ def command(
     if plot and not plot.parent.is_dir():
         raise LimpetError(f"cannot write {plot}: its folder does not exist.")
     arms = plan_arms(settings, policy or (), level or (), epoch_keep_results or (), epoch_clear_tokens or ())
+    scored = read_scored(answers) if answers else None
     files = newest(find_files(paths or client_folders()), latest)
-    report = _replay(files, arms, main_arm(arms, settings).name, jobs or shared.jobs_for(files))
+    report = _replay(files, arms, main_arm(arms, settings).name, jobs or shared.jobs_for(files), scored)
     if as_json:
         print_json(report.as_json())
     else:
@@ -96,7 +103,7 @@ def command(
         raise CheckFailed("the replay met a prefix break or an error; the report lists them under problems.")
 
 
-def _replay(files: list[Path], arms: "list[Arm]", main: str, jobs: int) -> "Report":
+def _replay(files: list[Path], arms: "list[Arm]", main: str, jobs: int, answers: "list[Scored] | None") -> "Report":
     from bench.replay.report import build_report
     from bench.replay.run import replay
     from bench.replay.summary import nothing_to_replay
@@ -112,4 +119,4 @@ def _replay(files: list[Path], arms: "list[Arm]", main: str, jobs: int) -> "Repo
             outcomes, interrupted = outcomes[: len(outcomes) - len(outcomes) % len(arms)], True
     if not outcomes:
         raise typer.Exit(130) if interrupted else LimpetError(nothing_to_replay(notes))
-    return build_report(outcomes, main, notes, interrupted=interrupted)
+    return build_report(outcomes, main, notes, interrupted=interrupted, answers=answers)
