@@ -1,7 +1,8 @@
 """The `limpet` entry point.
 
 A module in `limpet/commands/` is a command: it defines a function `command`, or a Typer `app` if it has
-subcommands. A package there is a group. Only the command that runs is imported, so start-up stays quick.
+subcommands. A package there is a group. Each client in `limpet.launch.clients` is a command too.
+Only the command that runs is imported, so start-up stays quick.
 Help lists a command under its module's `PANEL`, or where its group's `PANELS` and `OTHERS` put it.
 """
 
@@ -57,12 +58,25 @@ def _add_commands(app: typer.Typer, package: ModuleType, words: list[str]) -> No
             app.command(name, rich_help_panel=panel, **getattr(module, "OPTIONS", {}))(module.command)
 
 
+def _add_launchers(app: typer.Typer) -> None:
+    from limpet.launch import cli
+    from limpet.launch.clients import CLIENTS
+
+    for name, kind in CLIENTS.items():
+        app.command(name, rich_help_panel="Run", cls=cli.OPTIONS["cls"])(cli.launcher(name, kind.title))
+
+
 def build_app(words: list[str] | None = None) -> typer.Typer:
     """The command tree; with `words`, only as much of it as they need."""
     use_plain_placeholders()
     app = typer.Typer(help=ABOUT, no_args_is_help=True, pretty_exceptions_enable=False)
     app.callback()(_root)
-    _add_commands(app, importlib.import_module("limpet.commands"), words or [])
+    commands = importlib.import_module("limpet.commands")
+    first = words[0] if words else ""
+    if first not in (module.name for module in pkgutil.iter_modules(commands.__path__)):
+        _add_launchers(app)
+    if first not in (command.name for command in app.registered_commands):
+        _add_commands(app, commands, words or [])
     return app
 
 

@@ -26,6 +26,8 @@ MOVED = {
     "bench.tokens": "bench.runs.tokens",
     "bench.training": "bench.replay.training",
     "bench.workloads": "bench.agents.workloads",
+    "limpet.commands.claude": "limpet.released.claude_command",
+    "limpet.commands.codex": "limpet.released.codex_command",
     "proxy.background": "proxy.base.background",
     "proxy.caches": "proxy.base.caches",
     "proxy.clearing": "proxy.epochs.clearing",

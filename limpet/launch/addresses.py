@@ -37,6 +37,15 @@ def limpet_health(port: int, token: str | None = None, host: str = LOOPBACK) -> 
     return health if isinstance(health, dict) and health.get("service") == "limpet" else None
 
 
+def is_running(pid: int) -> bool:
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except (psutil.Error, ValueError):
+        return False
+
+
 def _is_own_listener(pid: object, port: int) -> bool:
     import psutil  # Not at the top, which would slow the start of `limpet serve`.
 

@@ -1,15 +1,26 @@
 """Claude Code."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from limpet.launch import clouds
+from limpet.launch import claude_sessions, clouds
+from limpet.launch.addresses import LOOPBACK
 from limpet.launch.arguments import has_flag, without_option
-from limpet.launch.claude_settings import Layer, is_trusted, merged, read_layers
-from limpet.launch.client import APPROVED_MEMORY_TOOLS, MEMORY_SERVER, Client, Invocation, Setting, Wiring
+from limpet.launch.claude_settings import Layer, is_trusted, merged, own_folder, read_layers
+from limpet.launch.claude_traps import traps
+from limpet.launch.client import (
+    APPROVED_MEMORY_TOOLS,
+    MEMORY_SERVER,
+    Client,
+    Invocation,
+    Lasting,
+    Remark,
+    Setting,
+    Wiring,
+)
 from limpet.launch.client import is_on as is_on
-from limpet.launch.network import CERTIFICATE_VARIABLES, PROXY_VARIABLES
+from limpet.launch.network import CERTIFICATE_VARIABLES, PROXY_VARIABLES, direct_to
 from proxy.errors import LimpetError
 from proxy.settings import Settings
 
@@ -18,9 +29,14 @@ BASE_URL = "ANTHROPIC_BASE_URL"
 _BEHIND_A_BASE_URL = {
     "ENABLE_TOOL_SEARCH": "true",  # Some versions would send every tool's schema with every request.
     "CLAUDE_CODE_TOASTY_THIMBLE": "0",  # With Fable 5.1 it would add a hint and take it back, editing its own prefix.
+    "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1",  # A long tool call would appear only when it is complete.
 }
+_SETTINGS_FILE = "settings.json"
+_SETTINGS_ALONE = "without-limpet.json"
 _HOUSEKEEPING = frozenset(
     {"auth", "doctor", "install", "logs", "mcp", "plugin", "plugins", "purge", "setup-token", "update", "upgrade"}
+    | {"accept-program", "gateway", "import"}
+    | {"attach", "daemon", "kill", "respawn", "rm", "stop"}  # A background session keeps the proxy that it began with.
     | {"-h", "--help", "-v", "--version"}
 )
 
@@ -32,6 +48,9 @@ class ClaudeCode(Client):
     housekeeping = _HOUSEKEEPING
     upstream_settings = ("anthropic_upstream",)
     ca_variables = ("NODE_EXTRA_CA_CERTS",)
+    tested_version = "2.1.358"
+    when_older = "Behind a base URL, an older one may assume a 200k window where the model has 1M."
+    lost_alone = "the model's earlier reasoning and the prompt cache"
 
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> None:
         super().__init__(arguments, environment, folder)
@@ -47,11 +66,7 @@ class ClaudeCode(Client):
         return super().variable(name)
 
     def check(self) -> None:
-        if has_flag(self.arguments, "--bg", "--background"):
-            raise LimpetError(
-                f"a background session would outlive this proxy. Run `limpet serve`, and set {BASE_URL} to it."
-            )
-        if has_flag(self.arguments, "-p", "--print") or is_trusted(self.layers, self.folder):
+        if self._is_headless() or is_trusted(self.layers, self.folder):
             return
         # Claude Code asks before it lets a repository redirect its credentials. Limpet must not do so unasked.
         steering = {BASE_URL, *PROXY_VARIABLES, *CERTIFICATE_VARIABLES, *self.ca_variables, *clouds.STEERING_VARIABLES}
@@ -65,6 +80,15 @@ class ClaudeCode(Client):
 
     def base_url(self) -> Setting | None:
         return None if clouds.platforms_of(self) else self.variable(BASE_URL)
+
+    def addresses(self) -> list[Setting]:
+        return [found for name in clouds.base_url_variables(self) or [BASE_URL] if (found := self.variable(name))]
+
+    def proxy_settings(self, settings: Settings) -> dict[str, object]:
+        return cloud.settings if (cloud := clouds.cloud_set_up(self, settings)) else {}
+
+    def remarks(self, settings: Settings) -> Iterator[Remark]:
+        return traps(self, settings)
 
     def base_path(self, settings: Settings) -> str:
         """A gateway may take any provider's key, so the proxy is told that the client means that upstream."""
@@ -121,16 +145,32 @@ class ClaudeCode(Client):
             return clouds.cloud_variables(platforms, base_url)
         if source := self.managed_base_url():
             raise LimpetError(f"{source} fixes {BASE_URL}, which nothing can override. Use --intercept.")
-        restored = {name: value for name, value in _BEHIND_A_BASE_URL.items() if not self.variable(name)}
+        chosen = {name: found.value for name in _BEHIND_A_BASE_URL if (found := self.variable(name))}
+        restored = {name: value for name, value in _BEHIND_A_BASE_URL.items() if chosen.get(name, value) == value}
         return {BASE_URL: base_url, **restored}
+
+    def lasting(self, base_url: str, settings: Settings) -> Lasting:
+        if source := self.managed_base_url() or ((server := self.server_settings()) and server.source):
+            raise LimpetError(
+                f"your organization manages Claude Code through {source}, and a base URL would "
+                f"{'conflict with' if self.managed_base_url() else 'switch off'} those settings. "
+                "Use `limpet claude --intercept`, which keeps them."
+            )
+        if (cloud := clouds.cloud_set_up(self, settings)) and cloud.service_obstacle:
+            raise LimpetError(f"{cloud.service_obstacle}. Use a profile in ~/.aws, or `limpet claude`.")
+        variables = direct_to(LOOPBACK, self) | self.variables_for(base_url)
+        warnings = [] if cloud else ["Behind a base URL, Claude Code turns Remote Control off."]
+        file = own_folder(self.environment) / "settings.json"
+        return Lasting(file, {("env", name): value for name, value in variables.items()}, warnings)
 
     def invocation(self, wiring: Wiring) -> Invocation:
         variables = {**wiring.variables, **(self.variables_for(wiring.base_url) if wiring.base_url else {})}
         carried = self.server_settings() if BASE_URL in variables else None
         is_overridden = any(name in layer.variables for layer in self.layers for name in variables)
         arguments = self.arguments
+        # A session that moves to the background keeps its `--settings`, but gets the daemon's variables.
         # Values are joined on with `=`, or an option that takes a list would swallow the prompt.
-        if carried or is_overridden or self._has_emptied_a_pipe():
+        if carried or is_overridden or (variables and not self._is_headless()) or self._has_emptied_a_pipe():
             arguments = [f"--settings={self._settings_with(variables, carried, wiring.scratch)}"]
             arguments += without_option(self.arguments, "--settings")
         if wiring.memory_command:
@@ -140,6 +180,18 @@ class ClaudeCode(Client):
             arguments = [f"--mcp-config={json.dumps(servers)}", f"--allowedTools={allowed}", *arguments]
         return Invocation(arguments, variables)
 
+    def background_sessions(self, scratch: Path) -> list[str]:
+        return claude_sessions.running_with(scratch / _SETTINGS_FILE, own_folder(self.environment))
+
+    def release(self, scratch: Path) -> None:
+        if claude_sessions.may_restart_with(scratch / _SETTINGS_FILE, own_folder(self.environment)):
+            (scratch / _SETTINGS_ALONE).replace(scratch / _SETTINGS_FILE)  # Else it would start on a dead port.
+        else:
+            super().release(scratch)
+
+    def _is_headless(self) -> bool:
+        return has_flag(self.arguments, "-p", "--print")
+
     def _has_emptied_a_pipe(self) -> bool:
         return any(layer.scope == "flag" and (self.folder / layer.source).is_fifo() for layer in self.layers)
 
@@ -147,8 +199,9 @@ class ClaudeCode(Client):
         """Only the last `--settings` counts, so the user's own is carried over. It may hold secrets, hence a file."""
         theirs = next((layer.settings for layer in self.layers if layer.scope == "flag"), {})
         settings = merged(merged(theirs, carried.settings if carried else {}), {"env": dict(variables)})
-        (scratch / "settings.json").write_text(json.dumps(settings))
-        return scratch / "settings.json"
+        (scratch / _SETTINGS_ALONE).write_text(json.dumps(theirs))
+        (scratch / _SETTINGS_FILE).write_text(json.dumps(settings))
+        return scratch / _SETTINGS_FILE
 
     def resume_arguments(self, sessions: Sequence[str]) -> list[str]:
         return ["--resume", sessions[0]] if sessions else ["--continue"]

@@ -60,11 +60,15 @@ def _checkouts(folder: Path) -> list[Path]:
     return [top, git_folder.parents[2]] if git_folder.match(".git/worktrees/*") else [top]
 
 
+def own_folder(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("CLAUDE_CONFIG_DIR") or Path(environment.get("HOME") or Path.home(), ".claude"))
+
+
 def read_layers(arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> list[Layer]:
     """Weakest first. The `server` layer is Claude Code's copy of the settings that an organization serves to it."""
     home = Path(environment.get("HOME") or Path.home())
     chosen = environment.get("CLAUDE_CONFIG_DIR")
-    user_file = Path(chosen or home / ".claude", "settings.json")
+    user_file = own_folder(environment) / "settings.json"
     sources = last_value(arguments, "--setting-sources")
     scopes = [word.strip() for word in ("user,project,local" if sources is None else sources).split(",")]
     files: list[tuple[Scope, Path]] = [

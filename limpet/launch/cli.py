@@ -1,4 +1,4 @@
-"""The command line that both launchers share."""
+"""The command line that all launchers share."""
 
 from collections.abc import Callable
 from pathlib import Path

@@ -1,11 +1,13 @@
 """What a launcher needs to know about a client."""
 
+import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
+from proxy.errors import LimpetError
 from proxy.settings import Settings
 
 MEMORY_SERVER = "limpet"
@@ -34,13 +36,30 @@ class Wiring:
     memory_command: Sequence[str]
     """Empty for a run without memory."""
     scratch: Path
-    """An owner-only folder that lasts as long as the run."""
+    """An owner-only folder that lasts as long as anything uses the run."""
 
 
 class Invocation(NamedTuple):
     arguments: list[str]
     variables: dict[str, str]
     """To be laid over the user's environment."""
+
+
+class Remark(NamedTuple):
+    """What `limpet doctor` has to say about one client's set-up."""
+
+    status: Literal["ok", "warn", "fail"]
+    detail: str
+    fix: str | None = None
+
+
+class Lasting(NamedTuple):
+    """What in a client's own settings file, JSON or TOML, points every start of it at a proxy."""
+
+    file: Path
+    values: dict[tuple[str, ...], str]
+    """By their path of keys."""
+    warnings: list[str]
 
 
 class Client(ABC):
@@ -55,6 +74,11 @@ class Client(ABC):
     """The settings that its base URL stands in for."""
     ca_variables: ClassVar[tuple[str, ...]]
     """The variables from which it takes extra authorities; the first wins."""
+    tested_version: ClassVar[str] = "0.0.0"
+    when_older: ClassVar[str] = ""
+    """What is known to go wrong with a version before that one."""
+    lost_alone: ClassVar[str] = "the prompt cache"
+    """What a conversation with cuts loses if it is resumed without Limpet."""
 
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> None:
         self.arguments = list(arguments)
@@ -80,6 +104,29 @@ class Client(ABC):
     def notices(self, settings: Settings) -> list[str]:
         """What the user must know before the run starts."""
         return [f"this run goes direct, not through Limpet: {cause}."] if (cause := self.bypass()) else []
+
+    def proxy_settings(self, settings: Settings) -> dict[str, object]:
+        """Limpet's settings that follow from its set-up, besides the upstream that its base URL names."""
+        return {}
+
+    def addresses(self) -> list[Setting]:
+        """Every base URL that it uses."""
+        return [base_url] if (base_url := self.base_url()) else []
+
+    def remarks(self, settings: Settings) -> Iterator[Remark]:
+        return iter(())
+
+    def background_sessions(self, scratch: Path) -> list[str]:
+        """The sessions of the run with this folder that go on in processes which the run did not start."""
+        return []
+
+    def release(self, scratch: Path) -> None:
+        """Nothing uses the run any longer."""
+        shutil.rmtree(scratch, ignore_errors=True)
+
+    def lasting(self, base_url: str, settings: Settings) -> Lasting:
+        """For `limpet install`. Raises `LimpetError` if that would do harm, or have no effect."""
+        raise LimpetError(f"{self.title} has no setting for a base URL. Use `limpet {self.name}`.")
 
     @abstractmethod
     def check(self) -> None:

@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from limpet.launch.addresses import LOOPBACK
 from limpet.launch.arguments import end_of_options, has_flag, last_value, without_option
-from limpet.launch.client import APPROVED_MEMORY_TOOLS, MEMORY_SERVER, Client, Invocation, Setting, Wiring
+from limpet.launch.client import APPROVED_MEMORY_TOOLS, MEMORY_SERVER, Client, Invocation, Lasting, Setting, Wiring
 from limpet.launch.codex_config import CodexConfig
+from limpet.launch.network import needs_exemption
 from proxy.errors import LimpetError
 from proxy.settings import Settings
 from proxy.transports.routing import CHATGPT_PATH
@@ -34,6 +36,7 @@ class Codex(Client):
     housekeeping = _HOUSEKEEPING
     upstream_settings = ("openai_upstream", "chatgpt_upstream")
     ca_variables = ("CODEX_CA_CERTIFICATE", "SSL_CERT_FILE")
+    tested_version = "0.177.3"
 
     def __init__(self, arguments: Sequence[str], environment: Mapping[str, str], folder: Path) -> None:
         super().__init__(arguments, environment, (folder / (last_value(arguments, "-C", "--cd") or "")).resolve())
@@ -84,6 +87,15 @@ class Codex(Client):
     def _own_chatgpt_backend(self) -> Setting | None:
         backend = self._config.text("chatgpt_base_url")
         return backend if backend and not backend.value.startswith("https://chatgpt.com/") else None
+
+    def lasting(self, base_url: str, settings: Settings) -> Lasting:
+        if needs_exemption(LOOPBACK, self):
+            raise LimpetError(
+                "Codex would send its requests for Limpet to your web proxy, and has no setting against that. "
+                f"Add {LOOPBACK} to NO_PROXY wherever you start Codex, and try again."
+            )
+        key = self._base_url_key()
+        return Lasting(self._config.home / "config.toml", {(*self._config.profile_keys(*key), *key): base_url}, [])
 
     def invocation(self, wiring: Wiring) -> Invocation:
         overrides: dict[str, object] = {}

@@ -59,6 +59,11 @@ class CodexConfig:
         self.managed_source = str(managed)
         self._layers += [*overrides, (self.managed_source, _read(managed))]
 
+    def profile_keys(self, *keys: str) -> tuple[str, ...]:
+        """The table of the default profile, if that sets `keys` and so would hide a value at the top of the file."""
+        profile = self.text("profile")
+        return ("profiles", profile.value) if profile and self.has("profiles", profile.value, *keys) else ()
+
     def has(self, *keys: str) -> bool:
         return any(_member(table, keys) is not None for _, table in self._layers)
 

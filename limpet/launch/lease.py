@@ -16,9 +16,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Self
 
-import psutil
-
-from limpet.launch.addresses import is_listening, limpet_health, own_limpet_health
+from limpet.launch.addresses import is_listening, is_running, limpet_health, own_limpet_health
 from proxy.base.private import private_file, private_folder, write_private
 from proxy.errors import LimpetError
 from proxy.settings import Settings
@@ -40,20 +38,13 @@ class Proxy:
     intercept_ca: str | None
 
 
-def _is_running(pid: int) -> bool:
-    try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False
-
-
 class Lease:
     def __init__(self, settings: Settings, fingerprint: str) -> None:
         self.settings = settings
         self.restarts = 0
         self.failure: str | None = None
         """Why the proxy could not be restarted, if it is still down."""
-        self._fingerprint = fingerprint
+        self.fingerprint = fingerprint
         self._folder = settings.state_dir / "launch" / fingerprint[:16]
         self.log_path = self._folder / "proxy.log"
         self._leaving = threading.Event()
@@ -80,7 +71,7 @@ class Lease:
         is_ours = self._noted("pid") == self.proxy.pid
         fcntl.flock(self._users, fcntl.LOCK_UN)  # Also for whatever the client left running with a copy of it.
         deadline = time.monotonic() + _CLOSING_SECONDS  # Once the proxy has gone, its records are complete.
-        while is_ours and _is_running(self.proxy.pid) and not self._has_other_users() and time.monotonic() < deadline:
+        while is_ours and is_running(self.proxy.pid) and not self._has_other_users() and time.monotonic() < deadline:
             time.sleep(0.01)
         os.close(self._users)
 
@@ -117,7 +108,7 @@ class Lease:
 
     def _match(self, port: int) -> Proxy | None:
         health = own_limpet_health(port, self.settings.token)
-        if not health or health.get("fingerprint") != self._fingerprint:
+        if not health or health.get("fingerprint") != self.fingerprint:
             return None
         return Proxy(port, health["pid"], health.get("intercept_port"), health.get("intercept_ca"))
 
@@ -148,7 +139,7 @@ class Lease:
     def _watch(self) -> None:
         """It prints nothing, as the client owns the screen."""
         while not self._leaving.wait(_RETRY_SECONDS if self.failure else _WATCH_SECONDS):
-            if _is_running(self.proxy.pid) and is_listening(self.proxy.port):
+            if is_running(self.proxy.pid) and is_listening(self.proxy.port):
                 continue
             try:
                 with self._turn():

@@ -62,6 +62,12 @@ def direct_to(host: str, client: Client) -> dict[str, str]:
     return dict.fromkeys(_EXEMPTIONS, ",".join(exempt if host in exempt else [*exempt, host]))
 
 
+def needs_exemption(host: str, client: Client) -> bool:
+    """Whether the client, left as it is, would send plain HTTP for `host` to a web proxy."""
+    names = {name.upper() for name in _web_proxy_variables(client)}
+    return bool(names & {"HTTP_PROXY", "ALL_PROXY"}) and not {host, "*"}.intersection(_exempt_hosts(client))
+
+
 def through_interceptor(url: str, hosts: set[str], authority: Path, client: Client, scratch: Path) -> dict[str, str]:
     """The client takes one file of extra authorities, so Limpet's joins those that it already trusts."""
     bundle = scratch / "authorities.pem"

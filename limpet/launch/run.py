@@ -3,9 +3,8 @@
 import os
 import secrets
 import shlex
-import shutil
+import signal
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,15 +13,15 @@ from typing import NamedTuple, NoReturn
 
 from pydantic import ValidationError
 
-from limpet.launch import network, summary
+from limpet.launch import keeper, network, summary
 from limpet.launch.addresses import LOOPBACK, is_limpet_url
 from limpet.launch.child import exit_like, run_child
-from limpet.launch.claude import ClaudeCode
 from limpet.launch.client import Client, Wiring
-from limpet.launch.clouds import cloud_set_up
-from limpet.launch.codex import Codex
+from limpet.launch.clients import CLIENTS
 from limpet.launch.lease import PYTHON, Lease
+from limpet.launch.program import find_program, one_deeper
 from limpet.notice import first_run_notice
+from proxy.base.private import private_folder
 from proxy.base.terminal import one_line
 from proxy.errors import LimpetError
 from proxy.server import fingerprint
@@ -31,7 +30,6 @@ from proxy.store import open_store
 from proxy.store.rows import RequestRow
 from proxy.transports.intercept import provider_origins
 
-CLIENTS: dict[str, type[Client]] = {"claude": ClaudeCode, "codex": Codex}
 _SETTLE_SECONDS = 1.0
 
 
@@ -47,6 +45,11 @@ def _say(text: str) -> None:
     """On stderr, as stdout is the client's. The terminal may be gone by now."""
     with suppress(OSError):
         print(f"limpet: {one_line(text)}", file=sys.stderr, flush=True)
+
+
+def is_pointed_at_limpet(client: Client, settings: Settings) -> bool:
+    """Whether it would reach a Limpet even with no launcher."""
+    return any(is_limpet_url(address.value, settings.port) for address in client.addresses())
 
 
 def _check_destination(client: Client, settings: Settings, source: str) -> None:
@@ -71,8 +74,7 @@ def settings_for(client: Client, settings: Settings) -> Settings:
         changes |= dict.fromkeys(client.upstream_settings, base_url.value)
     elif base_url and not settings.upstream:
         _check_destination(client, settings, base_url.source)
-    if isinstance(client, ClaudeCode) and (cloud := cloud_set_up(client, settings)):
-        changes |= cloud.settings
+    changes |= client.proxy_settings(settings)
     for name in ("upstream",) if settings.upstream else client.upstream_settings:
         if name not in changes and is_limpet_url(getattr(settings, name), settings.port):
             raise LimpetError(f"`{name}` points at a Limpet. Set it to your provider or gateway.")
@@ -111,21 +113,33 @@ def _requests_of(tag: str, settings: Settings) -> list[RequestRow]:
             time.sleep(0.05)
 
 
-def _report(client: Client, lease: Lease, tag: str, flags: OwnFlags) -> None:
+def _report(client: Client, lease: Lease, tag: str, flags: OwnFlags, background: Sequence[str]) -> None:
     rows = _requests_of(tag, lease.settings)
     if lease.failure:
         _say(f"warning: the proxy stopped and could not be restarted: {lease.failure}")
     elif lease.restarts:
         _say(f"the proxy stopped and was restarted. Its log is {lease.log_path}")
-    if not rows:
-        cause = client.bypass() or f"if {client.title} called a model, it bypassed Limpet. Run `limpet doctor`"
-        _say(f"warning: no request came through the proxy: {cause}.")
-        return
-    _say(summary.summary_line(rows))
+    if rows:
+        _say(summary.summary_line(rows))
     for warning in summary.warnings(rows):
         _say(f"warning: {warning}")
-    resume = ["limpet", client.name, *flags.words, *client.resume_arguments(summary.sessions(rows))]
-    _say(f"resume with: {shlex.join(resume)}")
+    launcher = ["limpet", client.name, *flags.words]
+    if background:
+        _say(f"the proxy stays for the background session {', '.join(background)}, and ends after it.")
+        _say(f"once that has stopped, resume it with: {shlex.join(launcher)} --resume")
+    elif rows:
+        if not is_pointed_at_limpet(client, lease.settings):
+            _say(f"{client.title}'s own resume command goes round Limpet, so after a cut it loses {client.lost_alone}.")
+        _say(f"resume with: {shlex.join([*launcher, *client.resume_arguments(summary.sessions(rows))])}")
+    else:
+        cause = client.bypass() or f"if {client.title} called a model, it bypassed Limpet. Run `limpet doctor`"
+        _say(f"warning: no request came through the proxy: {cause}.")
+
+
+def _outlast_ctrl_c() -> None:
+    """People leave a client by pressing Ctrl-C until it goes, and one press too many would cost them the summary."""
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, lambda *_: None)  # Not SIG_IGN, which the client would inherit.
 
 
 def _run(client: Client, program: str, settings: Settings, flags: OwnFlags) -> int:
@@ -134,13 +148,18 @@ def _run(client: Client, program: str, settings: Settings, flags: OwnFlags) -> i
     os.environ.clear()
     os.environ.update(environment)  # The fingerprint covers these, and a proxy started from here inherits them.
     lease = Lease(settings, fingerprint(settings))
-    with lease, tempfile.TemporaryDirectory(prefix="limpet-") as scratch:
-        arguments, variables = client.invocation(_wiring(client, lease, tag, flags, Path(scratch)))
-        if notice := first_run_notice(settings):
-            print(notice, file=sys.stderr, flush=True)
-        status = run_child([program, *arguments], network.childs_environment(client.environment, variables))
+    with lease:
+        scratch = private_folder(settings.state_dir / "launch" / "runs" / tag)
+        try:
+            arguments, variables = client.invocation(_wiring(client, lease, tag, flags, scratch))
+            if notice := first_run_notice(settings):
+                print(notice, file=sys.stderr, flush=True)
+            _outlast_ctrl_c()
+            status = run_child([program, *arguments], network.childs_environment(client.environment, variables))
+        finally:
+            keeper.leave(client, lease, scratch)
     try:
-        _report(client, lease, tag, flags)
+        _report(client, lease, tag, flags, client.background_sessions(scratch))
     except LimpetError as error:
         _say(f"no summary: {error}")
     return status
@@ -148,9 +167,9 @@ def _run(client: Client, program: str, settings: Settings, flags: OwnFlags) -> i
 
 def launch(name: str, arguments: list[str], settings: Settings, flags: OwnFlags) -> NoReturn:
     kind = CLIENTS[name]
-    if (program := shutil.which(name)) is None:
+    if (program := find_program(kind, settings)) is None:
         raise LimpetError(f"there is no `{name}` on PATH. Install {kind.title}: {kind.install_command}")
-    environment = network.users_environment(os.environ)
+    environment = one_deeper(network.users_environment(os.environ), name, program)
     if arguments and arguments[0] in kind.housekeeping:
         exit_like(run_child([program, *arguments], environment))
     client = kind(arguments, environment, Path.cwd())

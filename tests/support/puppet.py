@@ -4,8 +4,11 @@ import http.client
 import json
 import os
 import signal
+import subprocess
 import sys
 from urllib.parse import urlsplit
+
+_STREAMS = ("stdin", "stdout", "stderr")
 
 
 def say(value):
@@ -46,6 +49,7 @@ ORDERS = {
     "die": die,
     "catch": catch,
     "read": lambda descriptor: os.read(int(descriptor), 100).decode(),
+    "spawn": lambda: subprocess.Popen(["/bin/sleep", "600"], **dict.fromkeys(_STREAMS, subprocess.DEVNULL)).pid,
     "stop": lambda: signal.raise_signal(signal.SIGSTOP),
     "exit": lambda status: sys.exit(int(status)),
 }

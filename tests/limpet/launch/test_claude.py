@@ -74,7 +74,11 @@ def test_settings_that_came_through_a_pipe_are_passed_on(claude, tmp_path):
 
 def test_the_users_own_choice_of_a_default_stands(claude, tmp_path):
     variables = claude(ENABLE_TOOL_SEARCH="auto:5").invocation(wiring(tmp_path)).variables
-    assert variables == {"ANTHROPIC_BASE_URL": PROXY, "CLAUDE_CODE_TOASTY_THIMBLE": "0"}
+    assert variables == {
+        "ANTHROPIC_BASE_URL": PROXY,
+        "CLAUDE_CODE_TOASTY_THIMBLE": "0",
+        "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1",
+    }
 
 
 @pytest.mark.parametrize("name", ["ANTHROPIC_BASE_URL", "HTTPS_PROXY"])
@@ -95,9 +99,17 @@ def test_a_managed_base_url_needs_interception(claude, tmp_path):
     assert client.invocation(wiring(tmp_path, None)) == ([], {})
 
 
-def test_a_background_session_is_refused(claude):
-    with pytest.raises(LimpetError, match="limpet serve"):
-        claude("--bg").check()
+def test_a_stopped_background_session_keeps_the_users_settings_and_loses_the_dead_address(claude, tmp_path):
+    kept, unused = tmp_path / "kept", tmp_path / "unused"
+    client = claude("--settings", '{"model": "sonnet"}')
+    for scratch in (unused, kept):
+        scratch.mkdir()
+        flags = client.invocation(wiring(scratch)).arguments
+    claude(files={"home/.claude/jobs/1a2b/state.json": {"respawnFlags": flags}})
+    client.release(kept)
+    client.release(unused)
+    assert json.loads(Path(flags[0].removeprefix("--settings=")).read_text()) == {"model": "sonnet"}
+    assert not unused.exists()
 
 
 def test_the_web_proxy_moves_to_limpet_and_the_client_goes_to_limpet_directly(claude):

@@ -1,6 +1,8 @@
 import pytest
 from typer.testing import CliRunner
 
+from limpet.launch.clients import CLIENTS
+from limpet.launch.codex import Codex
 from limpet.main import build_app
 
 
@@ -47,3 +49,12 @@ def test_limpets_options_are_those_at_the_start(parse, tmp_path):
 
 def test_help_at_the_start_is_limpets(parse):
     assert "--memory" in parse("claude", "--help")
+
+
+def test_a_client_in_the_list_has_a_command(parse, monkeypatch):
+    class Newcomer(Codex):
+        name, title = "newcomer", "A Newcomer"
+
+    monkeypatch.setitem(CLIENTS, "newcomer", Newcomer)
+    assert "Run A Newcomer through Limpet" in parse("--help")
+    assert parse("newcomer", "--memory", "task")["arguments"] == ["task"]

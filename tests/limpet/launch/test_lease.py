@@ -38,6 +38,18 @@ def test_a_killed_launcher_leaves_the_proxy_to_its_client_and_no_longer(launcher
     eventually(lambda: not is_listening(launch.port))
 
 
+def test_a_process_that_inherited_the_address_keeps_the_proxy_until_it_ends(launchers, simulator):
+    launch = launchers.start("--upstream", simulator.url)
+    heir, proxy = psutil.Process(launch.tell("spawn")), launch.proxy_pid
+    try:
+        assert launch.finish()[0] == 0
+        assert launch.proxy_pid == proxy
+    finally:
+        heir.kill()
+    eventually(lambda: not is_listening(launch.port))
+    assert not list(launchers.state_dir.glob("launch/runs/*"))
+
+
 def test_a_running_server_is_reused_only_when_it_matches_and_is_left_running(launchers, simulator):
     port = free_port()
     flags = ("--port", str(port), "--upstream", simulator.url)

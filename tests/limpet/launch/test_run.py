@@ -1,14 +1,18 @@
 import json
+import shlex
+import signal
+import time
 
 import pytest
 
 from bench.simulator import Fault
+from limpet.launch.addresses import is_running
 from limpet.launch.claude import ClaudeCode
 from limpet.launch.codex import Codex
 from limpet.launch.run import settings_for
 from proxy.errors import LimpetError
 from proxy.settings import Settings
-from tests.support.launchers import free_port
+from tests.support.launchers import LIMPET, eventually, free_port, install_program
 
 UNBOUND = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 
@@ -32,6 +36,7 @@ def test_a_run_keeps_the_base_url_as_upstream_and_ends_with_a_summary(launchers,
     assert {received.path for received in simulator.log if received.method == "POST"} == {"/gateway/v1/messages"}
     assert "limpet: 2 requests" in errors
     assert "warning: The provider refused earlier reasoning in 1 request, because" in errors
+    assert "own resume command goes round Limpet, so after a cut it loses the model's earlier reasoning" in errors
     assert errors.endswith("resume with: limpet claude --level=balanced --resume session-1\n")
     assert not list(private_home.glob(".claude*"))
     assert [path.name for path in launchers.project.iterdir()] == ["proxy.py"]
@@ -53,6 +58,33 @@ def test_a_run_that_bypassed_the_proxy_names_the_cause(launchers):
 def test_a_missing_client_is_explained(launchers):
     status, errors = launchers.spawn(variables={"PATH": str(launchers.project)}).finish()
     assert (status, errors.startswith("limpet: there is no `claude` on PATH. Install Claude Code")) == (2, True)
+
+
+def test_ctrl_cs_that_come_after_the_client_has_gone_do_not_cost_the_summary(launchers, simulator):
+    launch = launchers.start("--upstream", simulator.url)
+    assert launch.tell("ask") == 200
+    print("exit 4", file=launch.process.stdin, flush=True)
+    eventually(lambda: not is_running(launch.client["pid"]))
+    while launch.process.poll() is None:
+        launch.process.send_signal(signal.SIGINT)
+        time.sleep(0.005)
+    assert "resume with: limpet claude" in launch.process.stderr.read()
+
+
+def test_a_wrapper_of_the_clients_name_is_passed_over(launchers, tmp_path):
+    install_program(tmp_path / "wrappers", "claude", f'exec {shlex.join(LIMPET)} claude "$@"')
+    path = f"{tmp_path / 'wrappers'}:{launchers.environment['PATH']}"
+    launch = launchers.start("mcp", command=[tmp_path / "wrappers/claude"], variables={"PATH": path})
+    assert launch.client["arguments"] == ["mcp"]
+
+
+def test_a_wrapper_that_cannot_be_recognised_ends_with_the_setting_that_mends_it(launchers, tmp_path):
+    install_program(tmp_path / "wrappers", "claude", f'name=claude; exec {shlex.join(LIMPET)} $name "$@"')
+    variables = {"PATH": str(tmp_path / "wrappers"), "LIMPET_LAUNCHERS_ABOVE": "3"}
+    status, errors = launchers.spawn("mcp", variables=variables).finish()
+    assert (status, 'programs = { claude = "/path/to/claude" }' in errors) == (2, True)
+    variables["LIMPET_PROGRAMS"] = json.dumps({"claude": str(tmp_path / "bin/claude")})
+    assert launchers.start("mcp", variables=variables).client["arguments"] == ["mcp"]
 
 
 def claude_with(folder, base_url):

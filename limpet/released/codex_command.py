@@ -1,4 +1,4 @@
-"""`limpet codex`."""
+"""The released `limpet.commands.codex`. The command itself now comes from the list of clients."""
 
 from limpet.launch import cli
 

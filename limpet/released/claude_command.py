@@ -1,4 +1,4 @@
-"""`limpet claude`."""
+"""The released `limpet.commands.claude`. The command itself now comes from the list of clients."""
 
 from limpet.launch import cli
 

@@ -1,0 +1,87 @@
+"""Holds a launcher's proxy after the launcher has gone, for whatever its client left running.
+
+It runs as `python -m limpet.launch.keeper`, reads a run on stdin, and prints one line once it holds the proxy.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from limpet.launch.addresses import is_running
+from limpet.launch.client import Client
+from limpet.launch.clients import CLIENTS
+from limpet.launch.lease import PYTHON, Lease
+from proxy.settings import Settings
+
+_POLL_SECONDS = 1.0
+_STRAGGLER_SECONDS = 0.5
+"""A client's helpers, such as its MCP servers, end a moment after it."""
+
+
+class Users:
+    """What may still call a run's proxy: its background sessions, and each process that inherited its address."""
+
+    def __init__(self, client: Client, scratch: Path) -> None:
+        self._client = client
+        self._scratch = scratch
+        self._pids: list[int] = []
+
+    def exist(self) -> bool:
+        self._pids = [pid for pid in self._pids if is_running(pid)] or self._heirs()
+        return bool(self._pids or self._client.background_sessions(self._scratch))
+
+    def _heirs(self) -> list[int]:
+        tag = self._scratch.name  # The run's tag names its folder, and is part of its address.
+        environments = ((one.pid, one.info["environ"] or {}) for one in psutil.process_iter(["environ"]))
+        return [pid for pid, variables in environments if any(tag in value for value in variables.values())]
+
+
+def leave(client: Client, lease: Lease, scratch: Path) -> None:
+    """End the run, or pass it to a keeper if it is still used. The launcher holds its lease until this returns."""
+    users, deadline = Users(client, scratch), time.monotonic() + _STRAGGLER_SECONDS
+    while users.exist():
+        if time.monotonic() > deadline:
+            _start_keeper(client, lease, scratch)
+            return
+        time.sleep(0.05)
+    client.release(scratch)
+
+
+def _start_keeper(client: Client, lease: Lease, scratch: Path) -> None:
+    settings = lease.settings.model_dump(mode="json") | {"port": lease.proxy.port}
+    run = {"client": client.name, "settings": settings, "fingerprint": lease.fingerprint, "scratch": str(scratch)}
+    with lease.log_path.open("ab") as log:
+        keeper = subprocess.Popen(
+            [*PYTHON, "-m", "limpet.launch.keeper"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            cwd=scratch.parent,
+            start_new_session=True,
+        )
+    assert keeper.stdin and keeper.stdout
+    with keeper.stdin:
+        keeper.stdin.write(json.dumps(run).encode())
+    with keeper.stdout:
+        keeper.stdout.readline()
+
+
+def main() -> None:
+    run = json.load(sys.stdin)
+    scratch = Path(run["scratch"])
+    client = CLIENTS[run["client"]]([], os.environ, scratch)
+    users = Users(client, scratch)
+    with Lease(Settings.model_validate(run["settings"]), run["fingerprint"]):
+        print("holding", flush=True)
+        while users.exist():
+            time.sleep(_POLL_SECONDS)
+        client.release(scratch)
+
+
+if __name__ == "__main__":
+    main()
