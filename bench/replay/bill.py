@@ -101,6 +101,9 @@ class Bill:
         usage = self._recording.requests[number].usage
         if usage is None or usage.input is None:
             return None
+        if usage.cache_read is None and self._recording.dialect == "messages":
+            # Messages caches only on request and reports it apart, so what a gateway calls input was billed as input.
+            return replace(usage, cache_read=0, cache_write=usage.cache_write or 0)
         if usage.cache_read is None:
             usage = replace(usage, cache_read=self._read_by_time(number, usage.input))
         if usage.cache_write is None and usage.cache_read is not None:  # Implicit caching writes all that it lacks.

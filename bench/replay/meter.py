@@ -230,6 +230,7 @@ class Meter:
             self.outcome.unpriced_models.add(model or "unknown")
             return
         traffic.priced += 1
+        traffic.without_cache_counts += (self._recording.requests[number].usage or original).cache_read is None
         traffic.dollars_before += before
         traffic.dollars_after += after
         traffic.dollars_recalls += extra

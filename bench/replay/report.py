@@ -80,6 +80,7 @@ class Row:
     missed_or_acted_on_requests: int = 0
     worst_acts: list[Miss] = field(default_factory=list)
     conversations_costing_more_after_fetches: int | None = None
+    requests_without_cache_counts: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,6 +176,7 @@ def _row(client: str, arm: str, outcomes: Sequence[Outcome], rates: Mapping[str,
         missed_or_acted_on_requests=counts.missed + counts.acted_on_hidden,
         worst_acts=acts[:WORST_MISSES],
         conversations_costing_more_after_fetches=_costing_more(outcomes, rates),
+        requests_without_cache_counts=traffic.without_cache_counts,
     )
 
 

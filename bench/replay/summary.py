@@ -151,6 +151,11 @@ def _left_out(report: Report) -> Iterator[str]:
     main = report.row(ALL)
     if unbilled := main.requests - (main.bill.requests if main.bill else 0):
         yield f"The bill leaves out {count(unbilled, 'request')} with no recorded usage or no known price."
+    if uncounted := main.requests_without_cache_counts:
+        yield (
+            f"The usage of {count(uncounted, 'request')} has no cache counts. The bill takes Anthropic's input as "
+            "uncached, and works OpenAI's cache out from the times."
+        )
     if main.judge_failures:
         yield f"The judge failed or was late in {count(main.judge_failures, 'round')}, whose results were kept."
     if report.unpriced_models:

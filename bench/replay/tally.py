@@ -54,6 +54,8 @@ class Traffic(_Summable):
     judge_failures: int = 0
     judge_unpriced: int = 0
     """Rounds of a remote judge whose cost is unknown."""
+    without_cache_counts: int = 0
+    """Priced requests whose usage does not say how much was read from the cache."""
 
     @property
     def dollars_saved(self) -> float:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from bench.transcripts.recording import (
+    UNLOGGED_PROMPT,
     Json,
     RecordedRequest,
     Recording,
@@ -161,9 +162,9 @@ def _unfold(leaf: _Turn) -> tuple[list[Json], list[RecordedRequest]]:
     for turn in reversed(turns):
         inputs = sorted([*results, *turn.prompts], key=lambda given: given.order)
         messages += _user_message(inputs)
-        if messages:
-            sent = max((given.at for given in inputs if given.at), default=turn.at)
-            requests.append(RecordedRequest(len(messages), sent, turn.usage, turn.model))
+        messages = messages or [{"role": "user", "content": _blocks(UNLOGGED_PROMPT)}]
+        sent = max((given.at for given in inputs if given.at), default=turn.at)
+        requests.append(RecordedRequest(len(messages), sent, turn.usage, turn.model))
         messages.append({"role": "assistant", "content": turn.blocks})
         results = turn.results
     return messages + _user_message(results), requests

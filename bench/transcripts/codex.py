@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from bench.transcripts.parts import is_from_model
 from bench.transcripts.recording import (
+    UNLOGGED_PROMPT,
     Json,
     RecordedRequest,
     Recording,
@@ -67,9 +68,9 @@ class _Rollout:
         elif kind == "turn_context":
             self.model = as_text(payload.get("model")) or self.model
         elif kind == "compacted":
-            summary = {"type": "input_text", "text": as_text(payload.get("message")) or "(compacted)"}
+            summary = _user_message(as_text(payload.get("message")) or "(compacted)")
             history = as_objects(payload.get("replacement_history"))
-            self._restart(history or [{"type": "message", "role": "user", "content": [summary]}], [])
+            self._restart(history or [summary], [])
         elif kind == "event_msg" and payload.get("type") == "token_count":
             self._add_usage(as_object(payload.get("info")))
         elif kind == "event_msg" and payload.get("type") == "thread_rolled_back":
@@ -92,7 +93,8 @@ class _Rollout:
         if not as_text(item.get("type")) or item["type"] == "ghost_snapshot":
             return
         from_model = is_from_model(item)
-        if from_model and not self._answering and self.items:
+        if from_model and not self._answering:
+            self.items = self.items or [_user_message(UNLOGGED_PROMPT)]
             sent = self._last_input_at or at
             self.requests.append(RecordedRequest(len(self.items), sent, self._next_usage, self.model))
             self._next_usage = None
@@ -122,6 +124,10 @@ class _Rollout:
         self.earlier.append((self.items, self.requests))
         self.items, self.requests = items, requests
         self._answering, self._last_input_at = False, None
+
+
+def _user_message(text: str) -> Json:
+    return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
 
 
 def _is_prompt(item: Json) -> bool:

@@ -10,6 +10,8 @@ from proxy.costs.usage import Usage
 Json = dict[str, Any]
 Report = Callable[[str], None]
 """Tells the user about something in the current file that was left out."""
+UNLOGGED_PROMPT = "(The log does not hold the first prompt.)"
+"""Stands before an answer that opens a log, as in some subagents' files, so that its request is counted."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,3 +62,9 @@ def test_missing_usage_stays_unknown():
 def test_the_size_of_a_token_is_learnt_from_how_the_prompt_grew():
     usages = [Usage(5_000 + 1_000 * step, 0, 0, 0, 0) for step in range(7)]
     assert bill_of(usages, text="x" * 4_000).chars_per_token == 4
+
+
+def test_messages_input_with_no_cache_counts_is_billed_as_plain_input():
+    bill = bill_of([Usage(10_000, output=0)] * 3)
+    bill.save(1, 1_300)
+    assert (bill.original(2), bill.trimmed(2, None)) == (Usage(10_000, 0, 0, None, 0), Usage(9_500, 0, 0, 0, 0))

@@ -112,3 +112,10 @@ def test_requests_inherited_from_another_recording_are_not_counted_again():
 def test_an_unknown_price_is_named_and_not_billed():
     outcome = measure(replace(recording_of(STEPS), model="homemade-1"))
     assert (outcome.traffic.priced, outcome.traffic.with_usage, outcome.unpriced_models) == (0, 4, {"homemade-1"})
+
+
+@pytest.mark.parametrize("dialect", ["messages", "responses"])
+def test_requests_with_no_cache_counts_are_counted(dialect):
+    recording = recording_of(STEPS, dialect=dialect)
+    bare = [replace(one, usage=replace(one.usage, cache_read=None, cache_write=None)) for one in recording.requests]
+    assert measure(replace(recording, requests=recording.requests[:1] + bare[1:])).traffic.without_cache_counts == 3

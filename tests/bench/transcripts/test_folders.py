@@ -114,3 +114,15 @@ def test_no_field_of_the_wrong_type_stops_the_reading(tmp_path):
     recordings, _ = read_all(tmp_path)
     assert len(recordings) > 50
     assert all(0 < request.upto <= len(r.items) for r in recordings for request in r.requests)
+
+
+def test_a_log_that_opens_with_an_answer_keeps_that_request_and_its_usage(tmp_path):
+    claude, codex = ClaudeLog(), CodexLog()
+    for number in (1, 2):
+        claude.call(f"call_{number}", write=number, isSidechain=True)
+        claude.result(f"call_{number}", "ok", isSidechain=True)
+        codex.call(f"call_{number}")
+        codex.usage(number)
+        codex.result(f"call_{number}", "ok")
+    recordings, _ = read_all(claude.write(tmp_path / "agent-1.jsonl"), codex.write(tmp_path / "rollout.jsonl"))
+    assert [[(one.upto, one.usage.input) for one in each.requests] for each in recordings] == [[(1, 1), (3, 2)]] * 2
