@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<>|&~]|(?<![^\W_])_|_(?![^\W_])|^#")
-_SHORT = 24
+_SHORT, _GUTTER, _SCREEN = 24, 2, 80
+"""In characters: a cell that never wraps, the space between columns, and the narrowest usual terminal."""
 _TONES = {"good": "green", "bad": "red", "strong": "bold", "quiet": "dim", None: ""}
 
 
@@ -69,10 +70,18 @@ def terminal(blocks: Iterable[str | Cell | Table]) -> "RenderableType":
 
     def grid(block: Table) -> Group:
         drawn = table.Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        cells = [[text(cell).plain for cell in row] for row in block.rows]
+        widths = [
+            max((len(line) for row in cells for line in row[n].split("\n")), default=0)
+            for n in range(len(block.columns))
+        ]
+        has_room = (
+            sum(max(width, len(column)) + _GUTTER for width, column in zip(widths, block.columns, strict=True))
+            <= _SCREEN
+        )
         for index, column in enumerate(block.columns):
-            lines = (line for row in block.rows for line in text(row[index]).plain.split("\n"))
-            # A heading wraps before a short cell does.
-            width = max(map(len, [*column.split(), *lines]), default=0)
+            # Where room is short, a heading wraps before a short cell does.
+            width = max([widths[index], *map(len, [column] if has_room else column.split())])
             side: Literal["left", "right"] = "left" if index < block.text_columns else "right"
             drawn.add_column(text(column), justify=side, overflow="fold", width=width if width <= _SHORT else None)
         for row in block.rows:

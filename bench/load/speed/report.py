@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
 
+from bench.report import Cell, Table
+from bench.report.formats import blocks_markdown
+
 MEDIAN_FACTOR, P95_FACTOR = 4, 10
 READY_SECONDS, RESIDENT_MB = 1, 100
 GROWTH_FACTOR = 2
@@ -130,6 +133,9 @@ class SpeedReport:
         targets = [{"measure": line.measure, "limit": line.limit, "met": not line.is_missed} for line in limited]
         return asdict(self) | {"targets": targets}
 
+    def blocks(self) -> list[str | Table]:
+        rows = [[Cell(text, "bad" if line.is_missed else None) for text in line.cells()] for line in self.lines()]
+        return [self.caption(), Table(HEADINGS, rows)]
+
     def as_markdown(self) -> str:
-        rows = [HEADINGS, ("---", *["---:"] * 4), *(line.cells() for line in self.lines())]
-        return "\n".join([self.caption(), "", *(f"| {' | '.join(row)} |" for row in rows)])
+        return blocks_markdown(self.blocks())

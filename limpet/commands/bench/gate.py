@@ -26,10 +26,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Decide from live runs whether a setting has earned a recommendation."""
-    from rich.console import Console
-
     from bench.ab.gate import Submission, candidate_label, judge_cell, parse_cell, planned_cells
-    from bench.report.formats import terminal
+    from bench.report import print_blocks
     from bench.runs import open_run
 
     label, declared = candidate_label(candidate), [parse_cell(text) for text in cell or ()]
@@ -42,7 +40,7 @@ def command(
         print_json({"candidate": label, "is_recommended": is_recommended, "cells": cells})
     else:
         closing = [f"{label} has earned a recommendation for these cells, and no others."] * is_recommended
-        Console().print(terminal([*map(_shown, verdicts), *closing]))
+        print_blocks([*map(_shown, verdicts), *closing])
     if not is_recommended:
         raise CheckFailed(f"{label} is not recommended: {met} of {len(verdicts)} cell(s) meet the gate.")
 

@@ -26,12 +26,8 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """Time history search and start-up as the archive grows, cold and warm."""
-    from rich.console import Console
-
     from bench.load.memory.measure import CAN_EVICT, TARGET_P95_MS, measure
-    from bench.report.document import Table
-    from bench.report.figures import number
-    from bench.report.formats import terminal
+    from bench.report import Table, number, print_blocks
 
     sizes = []
     with tempfile.TemporaryDirectory(prefix="limpet-memory-") as folder:
@@ -50,8 +46,6 @@ def command(
             for size in sizes
             for state, took in (("cold" if CAN_EVICT else "reopened", size.cold), ("warm", size.warm))
         ]
-        Console().print(
-            terminal([Table(columns, rows, "Milliseconds on a synthetic archive; medians unless named", 2)])
-        )
+        print_blocks([Table(columns, rows, "Milliseconds on a synthetic archive; medians unless named", 2)])
     if missed := [f"{size.records:,}" for size in sizes if not size.meets_target]:
         raise CheckFailed(f"search p95 is not under {TARGET_P95_MS} ms at {' and '.join(missed)} records.")

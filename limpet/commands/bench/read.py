@@ -211,10 +211,8 @@ def _announce(folder: Path, sample: "Sample", as_json: bool) -> None:
 
 
 def _report(score: "Score", save: Path | None, as_json: bool) -> None:
-    from rich.console import Console
-
     from bench.read.answers import write_scored
-    from bench.report.formats import terminal
+    from bench.report import print_blocks
 
     if not score.scored:
         raise LimpetError(
@@ -226,4 +224,4 @@ def _report(score: "Score", save: Path | None, as_json: bool) -> None:
     if as_json:
         print_json(score.as_json())
     else:
-        Console().print(terminal(score.blocks()))
+        print_blocks(score.blocks())

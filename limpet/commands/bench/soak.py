@@ -25,6 +25,7 @@ def command(
 
     from bench.load.soak.report import Plan
     from bench.load.soak.run import soak
+    from bench.report import Table, print_blocks
 
     plan, console = Plan(requests, conversations, kills, seed, max_minutes * 60), Console(stderr=True)
     with Progress(console=console, transient=True, refresh_per_second=2, disable=not console.is_terminal) as progress:
@@ -33,7 +34,7 @@ def command(
     if as_json:
         print_json(report.as_json())
     else:
-        print(f"Simulated provider, {report.seconds:.0f} s")
-        print(*(f"{name:<22}{value}" for name, value in report.figures().items()), sep="\n")
+        caption = f"Simulated provider, {report.seconds:.0f} s"
+        print_blocks([Table(("Measure", "Result"), list(report.figures().items()), caption, text_columns=2)])
     if problems := report.problems():
         raise CheckFailed(f"the soak failed: {'; '.join(problems)}")

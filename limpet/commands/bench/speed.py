@@ -24,11 +24,10 @@ def command(
     import asyncio
 
     from rich.console import Console
-    from rich.table import Column, Table
 
     from bench.load.speed.measure import measure_speed
-    from bench.load.speed.report import HEADINGS
     from bench.load.speed.workload import synthetic_recordings
+    from bench.report import print_blocks
     from bench.transcripts import find_files, read_recordings
 
     if markdown and as_json:
@@ -46,10 +45,7 @@ def command(
     elif markdown:
         print(report.as_markdown())
     else:
-        table = Table(HEADINGS[0], *(Column(heading, justify="right") for heading in HEADINGS[1:]), box=None)
-        for line in report.lines():
-            table.add_row(*line.cells(), style="red" if line.is_missed else None)
         note = "Times run from request sent to request arrived upstream. Other work on the machine distorts them."
-        Console(highlight=False).print(report.caption(), "", table, "", note, sep="\n")
+        print_blocks([*report.blocks(), note])
     if check and (missed := report.missed()):
         raise CheckFailed(f"missed a speed target: {'; '.join(missed)}")

@@ -78,21 +78,19 @@ def _write(out: Path, model: str) -> None:
 
 def _print(facts: dict[str, Any], validation: "Validation | None") -> None:
     from rich.console import Console
-    from rich.table import Column, Table
 
-    from bench.replay.summary import summary
+    from bench.replay.summary import blocks
+    from bench.report import Table, number, percent, print_blocks
 
-    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
     if validation:
-        console.print(
-            f"Held out: each conversation is replayed with one of {validation.folds} models that never saw it."
-        )
-        Console(highlight=False).print(summary(validation.report))
-        headings = ("Probability below", "Lines", "Predicted", "Observed")
-        table = Table(*(Column(heading, justify="right") for heading in headings), box=None)
-        for band in validation.calibration:
-            table.add_row(f"{band.below:.0%}", f"{band.lines:,}", f"{band.predicted:.1%}", f"{band.observed:.1%}")
-        console.print("", table, "", sep="\n")
+        opening = f"Held out: each conversation is replayed with one of {validation.folds} models that never saw it."
+        rows = [
+            (percent(band.below, 0), number(band.lines), percent(band.predicted), percent(band.observed))
+            for band in validation.calibration
+        ]
+        calibration = Table(("Probability below", "Lines", "Predicted", "Observed"), rows, text_columns=0)
+        print_blocks([opening, "", *blocks(validation.report), "", calibration])
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)  # The last line is for copying.
     for note in facts["notes"]:
         console.print(f"Left out of {note['path']!r}: {note['message']}")
     console.print(
