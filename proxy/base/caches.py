@@ -1,11 +1,19 @@
 """Bounded in-memory caches. Losing an entry costs time, never correctness."""
 
 import threading
+import time
 from collections import OrderedDict
-from typing import Generic, TypeVar
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
 
 K = TypeVar("K")
 V = TypeVar("V")
+
+IDLE_SECONDS = 60.0
+_LAST_IDLE_SECONDS = 1_800.0
+"""The conversation that was used last is kept through the pauses of its human."""
+_PATIENCE = 16
+"""An entry is no longer in use once every other entry could have had this many turns since its own."""
 
 
 class Lru(Generic[K, V]):
@@ -40,6 +48,72 @@ class Lru(Generic[K, V]):
         with self._lock:
             self._entries.clear()
             self._weight = 0
+
+
+class _Use(NamedTuple):
+    weight: int
+    turn: int
+    at: float
+
+
+class InUse(Generic[K, V]):
+    """Keeps an entry for each conversation in use, up to the weight `cap`, and for idle ones up to `floor`.
+
+    Conversations take turns, so at the cap the least recent entry is the next to be needed. A recent one goes instead.
+    """
+
+    def __init__(self, floor: int, cap: int, clock: Callable[[], float] = time.monotonic) -> None:
+        self._floor, self._cap, self._clock = floor, cap, clock
+        self._entries: OrderedDict[K, tuple[V, _Use]] = OrderedDict()
+        self.weight = self._turn = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: K) -> V | None:
+        entry = self._entries.get(key)
+        return entry[0] if entry else None
+
+    def newest_first(self) -> list[V]:
+        with self._lock:
+            return [value for value, _ in reversed(self._entries.values())]
+
+    def take(self, key: K) -> V | None:
+        """Remove an entry, so that the caller alone may change it."""
+        with self._lock:
+            return self._remove(key) if key in self._entries else None
+
+    def put(self, key: K, value: V, weight: int) -> None:
+        """Call on each use. The newest entry stays, whatever it weighs."""
+        with self._lock:
+            if key in self._entries:
+                self._remove(key)
+            self._turn += 1
+            self.weight += weight
+            self._release_idle()
+            while self.weight > self._cap and self._entries:
+                self._remove(next(reversed(self._entries)))
+            self._entries[key] = (value, _Use(weight, self._turn, self._clock()))
+
+    def release_idle(self) -> None:
+        with self._lock:
+            is_near = any(self._clock() - use.at < _LAST_IDLE_SECONDS for _, use in self._entries.values())
+            self._release_idle(spared=int(is_near))
+
+    def clear(self) -> None:
+        with self._lock:
+            self._entries.clear()
+            self.weight = 0
+
+    def _release_idle(self, spared: int = 0) -> None:
+        while self.weight > self._floor and len(self._entries) > spared:
+            key, (_, use) = next(iter(self._entries.items()))
+            if self._clock() - use.at < IDLE_SECONDS and self._turn - use.turn <= _PATIENCE * len(self._entries):
+                return
+            self._remove(key)
+
+    def _remove(self, key: K) -> V:
+        value, use = self._entries.pop(key)
+        self.weight -= use.weight
+        return value
 
 
 class Recent(Generic[K, V]):

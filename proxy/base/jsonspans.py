@@ -11,6 +11,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 MAX_DEPTH = 200
+MAX_VALUES = 1_000_000
+"""A parsed value can take thirty times the memory of its text. No model's context has room for this many."""
+_CHUNK_CHARS = 1 << 18
+"""Other threads can run between two chunks."""
+_LONGEST_INTEGER = 40
 
 JsonPath = tuple[str | int, ...]
 
@@ -36,7 +41,7 @@ class Splice(NamedTuple):
 
 def _integer(literal: str) -> int | str:
     """Converting a long number takes quadratic time, and nothing here needs its value."""
-    return int(literal) if len(literal) < 40 else literal
+    return int(literal) if len(literal) < _LONGEST_INTEGER else literal
 
 
 def _fraction(literal: str) -> int | float:
@@ -60,6 +65,29 @@ def _is_too_deep(value: object, allowed: int) -> bool:
         if not level:
             return False
     return any(isinstance(node, dict | list) for node in level)
+
+
+def has_too_many_values(text: str) -> bool:
+    """Whether a document has more than `MAX_VALUES` commas and openers outside its strings. It is not parsed."""
+    if len(text) <= 2 * MAX_VALUES:
+        return False
+    starts = range(0, len(text), _CHUNK_CHARS)
+    if sum(_punctuation(text[at : at + _CHUNK_CHARS]) for at in starts) <= MAX_VALUES:
+        return False
+    found, is_in_string, open_escape = 0, False, ""
+    for at in starts:
+        chunk = (open_escape + text[at : at + _CHUNK_CHARS]).replace("\\\\", "").replace('\\"', "")
+        pieces = chunk.split('"')
+        found += _punctuation("".join(pieces[is_in_string::2]))
+        if found > MAX_VALUES:
+            return True
+        is_in_string ^= len(pieces) % 2 == 0
+        open_escape = "\\" * chunk.endswith("\\")
+    return False
+
+
+def _punctuation(text: str) -> int:
+    return len(text) - len(text.encode("latin-1", "replace").translate(None, b",[{"))
 
 
 def _scan(text: str, at: int) -> tuple[Any, int]:
@@ -87,8 +115,10 @@ def read_value(raw: str, at: int = 0, depth: int = 0) -> tuple[Any, int]:
 
 
 def loads(text: str | bytes) -> Any:
-    """A whole document, or None if it is not JSON."""
+    """A whole document, or None if it is not JSON or is beyond the limits."""
     document = (text if isinstance(text, str) else text.decode("utf-8", "surrogateescape")).strip()
+    if has_too_many_values(document):
+        return None
     try:
         value, end = _scan(document, 0)
     except (NotJson, TooDeep):

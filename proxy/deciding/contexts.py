@@ -7,12 +7,12 @@ from policies.context import Context
 from policies.conversation import Call, Result, Text
 from policies.decision import Decision
 from policies.epoch import cleared_key
-from proxy.base.caches import Lru
+from proxy.base.caches import InUse
 from proxy.base.logs import log
 from proxy.epochs.regime import InForce
 from proxy.reading.reader import Request
 
-_CAPACITY_BYTES = 12_000_000
+_IDLE_BYTES, _CAP_BYTES = 12_000_000, 256_000_000
 
 
 @dataclass(slots=True)
@@ -33,10 +33,13 @@ def add_decided(context: Context, in_force: InForce, key: str, result: Result) -
 
 class Contexts:
     def __init__(self) -> None:
-        self._recent: Lru[tuple[str, str], Progress] = Lru(_CAPACITY_BYTES)
+        self._recent: InUse[tuple[str, str], Progress] = InUse(_IDLE_BYTES, _CAP_BYTES)
 
     def clear(self) -> None:
         self._recent.clear()
+
+    def release_idle(self) -> None:
+        self._recent.release_idle()
 
     def take(self, request: Request, in_force: InForce, stop: int) -> tuple[Context, list[tuple[str, Result]]]:
         """The context of a request's results from item `stop` on, and those results with their keys.

@@ -67,6 +67,8 @@ class Dialect(ABC):
     name: ClassVar[str]
     history_field: ClassVar[str] = "messages"
     system_field: ClassVar[str | None] = None
+    has_exact_lifetime: ClassVar[bool] = False
+    """The provider's cache expires when its lifetime ends. Otherwise that lifetime is only a minimum."""
 
     @abstractmethod
     def parse(self, item: object) -> Parsed:

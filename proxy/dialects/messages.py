@@ -58,6 +58,7 @@ def _canonical_blocks(blocks: list[Any]) -> list[Any]:
 class Messages(Dialect):
     name = "messages"
     system_field = "system"
+    has_exact_lifetime = True
 
     def parse(self, item: object) -> Parsed:
         if not isinstance(item, dict):

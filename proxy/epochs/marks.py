@@ -57,7 +57,8 @@ def originals_in(mark: Mark) -> Originals:
 
 def anchors(request: Request, start: int = 0) -> list[str]:
     """All that a mark may be anchored on, from item `start` on and in order."""
-    return [anchor for item in request.items[start:] for anchor in (*item.signed, item.anchor) if anchor]
+    items = request.items[start:]
+    return [anchor for item in items for anchor in (*item.signed, item.format_1_anchor, item.anchor) if anchor]
 
 
 @dataclass(slots=True)

@@ -8,6 +8,7 @@ from policies.conversation import Call, Result
 from policies.decision import Decision
 from policies.draft import Draft
 from proxy.epochs.marks import EVERYWHERE, UNCOUNTED, Move, mark_of
+from proxy.epochs.pauses import cold_after
 from proxy.epochs.regime import InForce
 from proxy.epochs.strategies import Old
 from proxy.reading.credentials import shows_credential
@@ -32,7 +33,7 @@ def move_if_due(placed: Placed, in_force: InForce, store: Store) -> bool:
     seen = after_last_assistant(request.items)
     passed = epoch.behind_next_boundary(_standing(request, in_force), settings.epoch_keep_results, seen)
     idle = row.at - lineage.last_served
-    lifetime = max(request.lifetime or 0, lineage.parent.lifetime or 0)
+    lifetime = cold_after(placed, store.ledger, idle)
 
     def cause_for(results: Iterable[epoch.Standing]) -> epoch.Cause | None:
         chars = sum(one.chars for one in results if one.chars >= settings.min_result_chars)
@@ -65,6 +66,8 @@ def _may_move(placed: Placed, in_force: InForce, anchor: str) -> bool:
     if placed.settings.policy != "epoch" or placed.row.kind != "generate" or in_force.regime.is_halted:
         return False
     if placed.request.held.is_partial or any(mark.anchor == anchor for mark in in_force.marks):
+        return False
+    if anchor in in_force.decisions:  # The client has rewritten the message around a result that was forwarded before.
         return False
     return in_force.clearing.can_move(placed)
 

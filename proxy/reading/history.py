@@ -50,6 +50,10 @@ class Item:
     """Set from a side call's prompt on, until the human speaks again."""
     human_turns: int = 0
     """The messages up to here that hold words of the human's."""
+    talk: str = ""
+    """A digest of what the human and the model have said since the last result. It is part of `anchor`."""
+    format_1_anchor: str | None = None
+    """The anchor that stored marks may have on a human's message. Messages with the same words could share it."""
 
 
 def project_in(parsed: Parsed) -> str | None:
@@ -69,6 +73,7 @@ def follow(previous: Item, parsed: Parsed) -> Item:
         parsed.is_assistant,
         lifetime=parsed.lifetime,
         sealed_summary=parsed.sealed_summary or previous.sealed_summary,
+        talk=previous.talk,
     )
     slots, calls, signed = [], [], []
     for event in parsed.events:
@@ -81,13 +86,16 @@ def follow(previous: Item, parsed: Parsed) -> Item:
                 slots.append(Slot(result_key(event, item.trail), event.call_id, sum(map(len, event.parts))))
                 item.trail = digest(item.trail, slots[-1].key)
                 item.chars += slots[-1].chars
-                item.anchor = slots[-1].key
+                item.anchor, item.format_1_anchor, item.talk = slots[-1].key, None, ""
             case Signed():
                 signed.append(event.digest)
             case Text():
                 item.chars += len(event.text)
-                if item.anchor is None and (words := human_words(event)):
-                    item.anchor = digest(item.trail, words)
+                if event.role == "assistant":
+                    item.talk = digest(item.talk, event.text.strip())
+                elif item.anchor is None and (words := human_words(event)):
+                    item.talk = digest(item.talk, words)
+                    item.anchor, item.format_1_anchor = digest(item.trail, item.talk), digest(item.trail, words)
     item.slots, item.calls, item.signed = tuple(slots), tuple(calls), tuple(signed)
     _note_speaker(item, previous, [one for one in parsed.events if isinstance(one, Text) and one.role == "human"])
     return item

@@ -1,16 +1,16 @@
 """Two ways of recognising bytes that were read before, so that old history costs a comparison and not a parse."""
 
-import threading
 from typing import Generic, NamedTuple, TypeVar
 
-from proxy.base.caches import Recent
+from proxy.base.caches import InUse, Recent
 from proxy.reading.history import Item
 
 T = TypeVar("T")
 
 _VARIANTS = 4
-_MAX_OPENINGS = 24
-_OPENINGS_CHARS = 5_000_000
+_IDLE_BYTES, _CAP_BYTES = 2_500_000, 96_000_000
+_BYTES_PER_OPENING, _BYTES_PER_ITEM = 100_000, 800
+"""What an opening weighs beside its text. The first also bounds how many openings a request is compared with."""
 _RESTLESS_ITEMS = 4
 """Clients move their cache marks among the last few messages."""
 _LAG_ITEMS = 8
@@ -58,24 +58,24 @@ class Opening(NamedTuple):
 
 
 class Openings:
-    """The openings of the few most active conversations, each recognised in one comparison of memory."""
+    """The openings of the conversations in use, each recognised in one comparison of memory."""
 
     def __init__(self) -> None:
-        self._newest_first: list[Opening] = []
-        self._lock = threading.Lock()
+        self._openings: InUse[int, Opening] = InUse(_IDLE_BYTES, _CAP_BYTES)
 
     def find(self, root: str, raw: str, at: int) -> Opening | None:
-        return next((one for one in self._newest_first if one.root == root and raw.startswith(one.text, at)), None)
+        known = self._openings.newest_first()
+        return next((one for one in known if one.root == root and raw.startswith(one.text, at)), None)
 
     def renew(self, old: Opening | None, root: str, raw: str, items: list[Item], spans: list[tuple[int, int]]) -> None:
-        count = len(spans) - _RESTLESS_ITEMS
-        if count < (len(old.items) if old else 0) + _LAG_ITEMS or spans[count - 1][1] > _OPENINGS_CHARS // 2:
-            return
-        new = Opening(root, raw[spans[0][0] : spans[count - 1][1]], items[:count], spans[:count])
-        if not _is_closed(new.text):
-            return
-        with self._lock:
-            kept = [new, *(one for one in self._newest_first if one is not old)][:_MAX_OPENINGS]
-            while sum(len(one.text) + 500 * len(one.items) for one in kept) > _OPENINGS_CHARS:
-                kept.pop()
-            self._newest_first = kept
+        """Note that `old` was used, and lengthen it if it has fallen behind."""
+        count, opening = len(spans) - _RESTLESS_ITEMS, old
+        if count >= (len(old.items) if old else 0) + _LAG_ITEMS and _is_closed(raw[spans[count - 1][1] - 1]):
+            self._openings.take(id(old))
+            opening = Opening(root, raw[spans[0][0] : spans[count - 1][1]], items[:count], spans[:count])
+        if opening:
+            weight = _BYTES_PER_OPENING + len(opening.text) + _BYTES_PER_ITEM * len(opening.items)
+            self._openings.put(id(opening), opening, weight)
+
+    def release_idle(self) -> None:
+        self._openings.release_idle()

@@ -9,13 +9,17 @@ from policies.actions import SHELL_TOOLS, base_name
 from policies.conversation import Text
 from policies.keys import digest
 from policies.speakers import SideCall
-from proxy.base.jsonspans import NotJson, read_value, skip_space, walk
+from proxy.base.jsonspans import MAX_VALUES, NotJson, has_too_many_values, read_value, skip_space, walk
 from proxy.dialects.base import Dialect, Json, Parsed, canonical_json, member, objects, string
+from proxy.errors import Refusal
 from proxy.reading.history import Item, follow, project_in
 from proxy.reading.memos import Memo, Openings
 
 _BYTE_ORDER_MARK = "\xef\xbb\xbf"
 _REMEMBERED_ITEMS = 8_000
+_REMEMBERED_PREAMBLES = 64
+MAX_ITEMS = 100_000
+"""In one body. This is Anthropic's limit too."""
 
 
 class Preamble(NamedTuple):
@@ -40,6 +44,11 @@ class Held:
     forwarded: Sequence[Item] = ()
     system: Preamble = field(default_factory=Preamble)
     tools: Preamble = field(default_factory=Preamble)
+
+    @classmethod
+    def unknown(cls, previous: str, trail: str | None = None) -> "Held":
+        """History of which only the id is known, and perhaps the `trail` that the keys of later results depend on."""
+        return cls(Item(digest(previous), digest(previous) if trail is None else trail), is_partial=True)
 
     @property
     def has_results(self) -> bool:
@@ -96,6 +105,10 @@ class Request:
         return self.dialect.parse(read_value(self.raw_item(index))[0])
 
 
+def _beyond_limit(limit: str) -> Refusal:
+    return Refusal(422, f"Limpet: the request holds more than {limit}, which is the limit.")
+
+
 def _has_shell(tools: object) -> bool:
     names = [
         string(tool.get("name") or member(tool, "function", "name") or tool.get("type"))
@@ -114,23 +127,32 @@ def _preamble(parsed: Parsed, tools: object = None) -> Preamble:
 class Reader:
     def __init__(self) -> None:
         self._items: Memo[Item] = Memo(_REMEMBERED_ITEMS)
-        self._preambles: Memo[Preamble] = Memo(64)
-        self._openings = Openings()
+        self._preambles: Memo[Preamble] = Memo(_REMEMBERED_PREAMBLES)
+        self._received, self._forwarded = Openings(), Openings()
+
+    def release_idle(self) -> None:
+        self._received.release_idle()
+        self._forwarded.release_idle()
 
     def read(self, dialect: Dialect, raw: str, find_held: Callable[[str], Held | None] = lambda _: None) -> Request:
-        """Raises `NotJson` for anything but a JSON object, and `TooDeep`."""
+        """Raises `NotJson` for anything but a JSON object, and `TooDeep` or `Refusal` for one beyond the limits."""
+        if has_too_many_values(raw):
+            raise _beyond_limit(f"{MAX_VALUES:,} JSON values")
+        return self._read(dialect, raw, find_held, self._received)
+
+    def _read(self, dialect: Dialect, raw: str, find_held: Callable[[str], Held | None], openings: Openings) -> Request:
         request = Request(dialect, raw, Held(Item(dialect.name)))
         at = skip_space(raw, len(_BYTE_ORDER_MARK) if raw.startswith(_BYTE_ORDER_MARK) else 0)
         if not raw.startswith("{", at):
             raise NotJson
-        end = walk(raw, at, lambda name, start: self._read_member(request, str(name), start))
+        end = walk(raw, at, lambda name, start: self._read_member(request, str(name), start, openings))
         if skip_space(raw, end) != len(raw):
             raise NotJson
         if previous := dialect.continues(request.fields):  # It may stand after the items, which depend on it.
-            request.held = find_held(previous) or Held(Item(digest(previous), digest(previous)), is_partial=True)
+            request.held = find_held(previous) or Held.unknown(previous)
             request.items = list(request.held.items)
             if dialect.history_field in request.starts:
-                self._read_history(request, request.starts[dialect.history_field])
+                self._read_history(request, request.starts[dialect.history_field], openings)
             request.system = request.system if request.system.digest else request.held.system
             request.tools = request.tools if request.tools.digest else request.held.tools
         return request
@@ -140,7 +162,7 @@ class Reader:
         held = request.held
         if raw is request.raw and (not held.items or held.items[-1].chain == held.forwarded[-1].chain):
             return request.items
-        return self.read(request.dialect, raw, lambda _: Held(held.root, items=held.forwarded)).items
+        return self._read(request.dialect, raw, lambda _: Held(held.root, items=held.forwarded), self._forwarded).items
 
     def hold(self, request: Request, forwarded: list[Item], output: list[Json]) -> Held:
         """What the provider holds once it has answered `request` with `output`."""
@@ -152,11 +174,11 @@ class Reader:
         raws = [*held.raws, *(request.raw[start:end] for start, end in request.spans), *map(json.dumps, output)]
         return Held(held.root, held.is_partial, items, raws, forwarded, request.system, request.tools)
 
-    def _read_member(self, request: Request, name: str, at: int) -> int:
+    def _read_member(self, request: Request, name: str, at: int, openings: Openings) -> int:
         dialect = request.dialect
         request.starts[name] = at
         if name == dialect.history_field:
-            return self._read_history(request, at)
+            return self._read_history(request, at, openings)
         if name == dialect.system_field:
             request.system, end = self._read_preamble(request, name, at, lambda v: _preamble(dialect.parse_system(v)))
         elif name == "tools":
@@ -176,18 +198,20 @@ class Reader:
         self._preambles.add(position, request.raw[at:end], preamble)
         return preamble, end
 
-    def _read_history(self, request: Request, at: int) -> int:
+    def _read_history(self, request: Request, at: int, openings: Openings) -> int:
         raw, memo, root = request.raw, self._items, request.held.root
         items = request.items = list(request.held.items)
         spans = request.spans = []
         is_whole = raw.startswith("[", at) and not items
-        opening = self._openings.find(root.chain, raw, skip_space(raw, at + 1)) if is_whole else None
+        opening = openings.find(root.chain, raw, skip_space(raw, at + 1)) if is_whole else None
 
         def read_item(_: str | int, start: int) -> int:
             if opening and not items:
                 items.extend(opening.items)
                 spans.extend(opening.spans_from(start))
                 return spans[-1][1]
+            if len(spans) >= MAX_ITEMS:
+                raise _beyond_limit(f"{MAX_ITEMS:,} messages")
             previous = items[-1] if items else root
             if found := memo.find(previous.chain, raw, start):
                 item, end = found
@@ -202,7 +226,7 @@ class Reader:
         if not raw.startswith("[", at):
             return read_item(0, at) if raw.startswith('"', at) else read_value(raw, at, 1)[1]
         end = walk(raw, at, read_item)
-        memo.fit(3 * len(spans))  # As received, as forwarded, and room to grow.
+        memo.fit(3 * (len(spans) - len(opening.spans if opening else ())))  # As received, as forwarded, and to grow.
         if is_whole:
-            self._openings.renew(opening, root.chain, raw, items, spans)
+            openings.renew(opening, root.chain, raw, items, spans)
         return end

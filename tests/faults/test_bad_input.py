@@ -10,7 +10,7 @@ import brotli
 import pytest
 import zstandard
 
-from proxy.base.jsonspans import MAX_DEPTH
+from proxy.base.jsonspans import MAX_DEPTH, MAX_VALUES
 from proxy.transports.codecs import MAX_BODY_BYTES
 from tests.support.dialogue import PATHS, RECALL, Dialogue, lines_of, post, source
 
@@ -181,3 +181,21 @@ async def test_five_thousand_messages(start, simulator):
             talk.history.append({"role": "tool", "tool_call_id": f"call_{n}", "content": f"Output {n}."})
         assert RECALL.search(await talk.read("alpha"))
         assert [(row.items, row.prefix) for row in proxy.requests()] == [(5_001, "first"), (5_003, "stable")]
+
+
+@pytest.mark.parametrize("place", ["member", "text", "history"])
+async def test_the_numbers_of_values_and_messages_are_limited_but_not_the_length_of_a_text(
+    start, simulator, monkeypatch, place
+):
+    monkeypatch.setattr("proxy.reading.reader.MAX_ITEMS", 10)
+    many = "[" + "[]," * MAX_VALUES + "0]"
+    value = {"member": many, "text": json.dumps(many), "history": "0"}[place]
+    async with start() as proxy:
+        talk = Dialogue(simulator, proxy.url, "chat", extra="HERE")
+        talk.history *= 11 if place == "history" else 1
+        answer = await post(proxy.url + PATHS["chat"], json.dumps(talk.body).replace('"HERE"', value).encode())
+    if place == "text":
+        assert len(simulator.log) == 1
+    else:
+        assert (answer.status, simulator.log) == (422, [])
+        assert "which is the limit" in answer.json["error"]["message"]

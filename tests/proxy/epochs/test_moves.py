@@ -1,7 +1,15 @@
+import json
+import sqlite3
+from contextlib import closing
+
 import pytest
 
+from bench.simulator import openai_cache
+from policies.keys import digest
+from proxy.dialects import DIALECTS
 from proxy.epochs.clearing import BETA
-from proxy.store import open_store
+from proxy.reading.reader import Reader
+from proxy.store import STORE_FILE, open_store
 from tests.support.dialogue import RECALL, Dialogue, post, source
 
 NAMES = [f"file{letter}" for letter in "abcdefghijklmnop"]
@@ -106,6 +114,74 @@ async def test_retries_forks_and_rewinds_agree(start_epoch, simulator, dialect):
         simulator.clock.advance(4_000)
         await rewound.send()
         assert simulator.log[-1].raw == before
+
+
+@pytest.mark.parametrize("is_fork", [False, True])
+async def test_the_same_words_said_elsewhere_do_not_move_an_earlier_request(start_epoch, simulator, dialect, is_fork):
+    async with start_epoch() as proxy:
+        talk = Dialogue(simulator, proxy.url, dialect)
+        await produce(talk, *NAMES[:5])
+        earlier = talk.fork()
+        await come_back_later(earlier, 1)
+        before, talk = simulator.log[-1].raw, talk if is_fork else earlier.fork()
+        await talk.say("Wait.")
+        await come_back_later(talk)
+        assert cleared(talk) == [0, 1, 2]
+        await earlier.send()
+        assert simulator.log[-1].raw == before
+
+
+async def test_words_added_to_a_forwarded_result_do_not_move_the_request_that_brought_it(start_epoch, simulator):
+    async with start_epoch() as proxy:
+        talk = Dialogue(simulator, proxy.url)
+        await produce(talk, *NAMES[:5])
+        earlier, before = talk.fork(), simulator.log[-1].raw
+        talk.history[-1]["content"].append({"type": "text", "text": "Stop, and explain."})
+        simulator.clock.advance(4_000)
+        await talk.send()
+        await earlier.send()
+        assert simulator.log[-1].raw == before
+
+
+async def test_a_move_stored_on_a_format_1_anchor_still_holds(start_epoch, simulator, dialect):
+    async with start_epoch() as proxy:
+        talk = Dialogue(simulator, proxy.url, dialect)
+        await produce(talk, *NAMES[:5])
+        await come_back_later(talk)
+    moved, item = simulator.log[-1].raw, Reader().read(DIALECTS[dialect], json.dumps(talk.body)).items[-1]
+    with closing(sqlite3.connect(proxy.settings.state_dir / STORE_FILE)) as database, database:
+        assert database.execute("UPDATE marks SET anchor = ?", [digest(item.trail, "One more thing.")]).rowcount == 1
+    async with start_epoch(policy="off") as proxy:
+        talk.url = proxy.url
+        await talk.send()
+    assert simulator.log[-1].raw == moved
+
+
+@pytest.mark.parametrize(
+    ("kept_for", "pauses", "moves_after"),
+    [(20_000, [2_000, 4_000, 15_000, 30_000, 31_000], 31_000), (1_800, [2_500, 2_000, 2_600], 2_600)],
+)
+async def test_a_minimum_lifetime_gives_way_to_what_the_ledger_shows(
+    start_epoch, simulator, monkeypatch, kept_for, pauses, moves_after
+):
+    monkeypatch.setitem(openai_cache._LIFETIMES, "30m", kept_for)
+    async with start_epoch() as proxy:
+        talk = Dialogue(simulator, proxy.url, "responses")
+        await produce(talk, *NAMES[:4])
+        for pause in pauses:
+            await talk.send()
+            await come_back_later(talk, pause)
+            assert moves(proxy) == (pause == moves_after)
+
+
+async def test_a_cut_result_that_is_later_cleared_is_rendered_anew(start_epoch, simulator, judge):
+    async with start_epoch(judge=judge) as proxy:
+        talk = Dialogue(simulator, proxy.url, "responses")
+        for name in NAMES[:12]:
+            await talk.read(name)
+        assert cleared(talk) == [] and all(map(RECALL.search, talk.seen))
+        await come_back_later(talk)
+        assert cleared(talk) == list(range(10))
 
 
 async def test_a_cleared_result_is_recalled_by_its_marker(start_epoch, simulator):
@@ -264,6 +340,21 @@ async def test_a_compaction_leaves_the_boundary_behind(start_epoch, simulator):
         del talk.history[1]["content"][0]
         await talk.send()
     assert "context_management" not in simulator.log[-1].json
+
+
+async def test_a_move_outlives_the_conversation_that_made_it_while_another_relies_on_it(start_epoch, simulator):
+    async with start_epoch() as proxy:
+        talk = Dialogue(simulator, proxy.url, "chat")
+        await produce(talk, *NAMES[:5])
+        await come_back_later(talk)
+        talk.history[0]["content"] = "The same work, under a task that the client has reworded."
+        await talk.send()
+        before, (*_, maker, heir) = simulator.log[-1].raw, proxy.requests()
+        assert maker.conversation != heir.conversation and cleared(talk) == [0, 1, 2]
+        with open_store(proxy.settings) as store:
+            store.upkeep.forget([maker.conversation])
+        await talk.send()
+    assert simulator.log[-1].raw == before
 
 
 async def test_a_forgotten_conversation_resumes_although_another_holds_its_move(start_epoch, simulator):
