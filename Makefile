@@ -3,18 +3,23 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint clients test-intercept pin
+.PHONY: demo test lint clients test-intercept test-llama pin
 
 demo: $(VENV)/.base
 	$(BIN)/limpet demo
 
 # Tests that need the real clients, Chromium or PostgreSQL are skipped where those are missing.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not intercept" $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal -m "not intercept and not llama" $(ARGS)
 
-# Needs Python 3.12 or later: make test-intercept PYTHON=python3.12 VENV=.venv312
+# The transport tests, with interception. Needs Python 3.12 or later: make test-intercept PYTHON=python3.13 VENV=.venv313
 test-intercept: $(VENV)/.intercept
-	$(BIN)/pytest -m intercept tests/proxy/transports/test_intercept.py tests/released $(ARGS)
+	$(BIN)/pytest tests/proxy/transports tests/judge/remote/test_network.py $(ARGS)
+	$(BIN)/pytest -m intercept tests/released $(ARGS)
+
+# Needs llama.cpp and a model: see docs/local-servers.md.
+test-llama: $(VENV)/.dev
+	$(BIN)/pytest -m llama tests/e2e/test_llama_cpp.py $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -37,11 +42,11 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/pip
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[dev,postgres,train]'
+	$(INSTALL) --editable '.[aws,dev,postgres,train]'
 	@touch $@ $(VENV)/.base
 
 $(VENV)/.intercept: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --editable '.[intercept]' hypothesis pytest pytest-asyncio pytest-timeout trustme
+	$(INSTALL) --editable '.[aws,intercept]' hypothesis pytest pytest-asyncio pytest-timeout trustme
 	@touch $@
 
 .clients/.installed: clients.txt

@@ -24,8 +24,10 @@ from proxy.transports.access import TOKEN_HEADER, check_binding, check_caller, h
 from proxy.transports.handover import Handover
 from proxy.transports.http import HttpRelay
 from proxy.transports.routing import is_anthropic, parse_target, route_of
+from proxy.transports.signing import aws_environment
 from proxy.transports.upstream import Upstream, network_environment
 from proxy.transports.websocket import WebSocketRelay
+from proxy.transports.workspaces import Workspaces
 from proxy.version import __version__
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
@@ -39,6 +41,8 @@ def described(settings: Settings) -> dict[str, object]:
     chosen = settings.model_dump(mode="json", exclude={"port", "intercept_port", "programs"})
     chosen["the judge's key"] = os.environ.get(settings.judge_key_env or "", "")
     chosen["the web proxy and certificates"] = network_environment()
+    # Without a token, the proxy signs for AWS only with the very key that the caller used.
+    chosen["the AWS login"] = aws_environment() if settings.token else None
     return {
         name: value
         if name in _WORD_SETTINGS or isinstance(value, int | float | None)
@@ -66,6 +70,7 @@ class _Front:
     def __init__(self, settings: Settings, pipeline: Pipeline, upstream: Upstream) -> None:
         self._settings = settings
         self._http = HttpRelay(pipeline, upstream)
+        self._workspaces = Workspaces(settings, upstream)
         self.websockets = WebSocketRelay(pipeline, upstream)
         self.health: dict[str, object] = {
             "version": __version__,
@@ -99,6 +104,8 @@ class _Front:
             raise Refusal(404, "Limpet: there is no such page.")
         route = route_of(self._settings, target, request.headers)
         url, endpoint = route.url, route.endpoint
+        if route.needs_workspace:
+            request, url = await self._workspaces.place(request, url)
         if request.headers.get("upgrade", "").lower() == "websocket":
             is_read = endpoint == Endpoint(RESPONSES)
             return await self.websockets.handle(request, url, endpoint if is_read else None, target.run)

@@ -5,6 +5,7 @@ import string
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
+from bench.simulator import sigv4
 from bench.simulator.cache import Clock, PromptCache
 from bench.simulator.errors import ApiError
 from bench.simulator.faults import Fault
@@ -40,11 +41,17 @@ class Exchange:
     def credential(self) -> str:
         """Also the cache's scope: two keys share no entries."""
         headers = self.received.headers
-        return headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+        return (
+            sigv4.key_id(headers)
+            or headers.get("x-api-key")
+            or headers.get("authorization", "").removeprefix("Bearer ")
+        )
 
     def authenticate(self) -> None:
         keys = self.provider.options.api_keys
-        if keys is not None and self.credential not in keys:
+        if sigv4.key_id(self.received.headers):
+            sigv4.check(self.received, self.provider.options.aws_secrets)
+        elif keys is not None and self.credential not in keys:
             raise ApiError("Invalid API key.", 401, code="invalid_api_key")
 
     def ask(self, prompt: Prompt) -> Reply:

@@ -50,6 +50,7 @@ class Received:
     reply: Reply | None = field(default=None, repr=False)
     hung_up: bool = False  # The client left before the reply ended.
     finished: bool = False
+    cloud: str | None = None  # bedrock or vertex. The other platforms take plain Messages.
 
     @property
     def json(self) -> Any:

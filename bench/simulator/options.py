@@ -1,7 +1,7 @@
 """Switches for behaviour that differs between accounts or that the providers leave undocumented."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -19,3 +19,5 @@ class Options:
     websocket: bool = True  # False answers the upgrade with 426.
     lifetime_scale: float = 1.0  # Shortens the Messages cache's lifetimes, for tests that run on the real clock.
     hour_mark_extends: bool = False  # A 1h mark gives a live five-minute entry the hour, free. No source says so.
+    aws_secrets: Mapping[str, str] = field(default_factory=dict)  # By key id. Any other AWS signature is refused.
+    workspaces: list[dict[str, str]] | None = None  # What ChatGPT's accounts check lists. None answers it with 404.

@@ -11,7 +11,7 @@ from typing import Self
 
 from aiohttp import web
 
-from bench.simulator import delivery
+from bench.simulator import clouds, delivery
 from bench.simulator.cache import Clock, PromptCache
 from bench.simulator.chat import complete_chat
 from bench.simulator.errors import MALFORMED, ApiError, malformed
@@ -165,8 +165,9 @@ class Simulator:
         received.finished = True
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
-        received = Received(request.method, request.path_qs, request.headers, await request.read())
+        received = Received(request.method, request.raw_path, request.headers, await request.read())
         received.endpoint = _endpoint(request)
+        clouds.recognise(received)
         body, error = _read_body(received)
         exchange = self._admit(received, body)
         headers = self._headers(exchange)
@@ -218,7 +219,7 @@ class Simulator:
             "input_tokens": lambda: responses.input_tokens(exchange, self._stored),
             "chat": lambda: complete_chat(exchange),
             "systemone": lambda: _system_one(exchange),
-            "other": lambda: _other(exchange.received),
+            "other": lambda: _other(exchange.received, self.options),
         }
         try:
             return services[exchange.received.endpoint]()
@@ -239,10 +240,13 @@ def _read_body(received: Received) -> tuple[Json, ApiError | None]:
         received.body = delivery.decompress(received.raw, received.headers.get("content-encoding", ""), limit)
     except ApiError as error:
         return {}, error
-    return ({}, None) if received.endpoint in ("other", "upgrade") else delivery.parse_body(received.body)
+    body, refusal = ({}, None) if received.endpoint in ("other", "upgrade") else delivery.parse_body(received.body)
+    return clouds.as_messages(received, body) if received.cloud and body else (body, refusal)
 
 
-def _error_body(error: ApiError, received: Received, headers: dict[str, str]) -> Json:
+def _error_body(error: ApiError, received: Received, headers: dict[str, str]) -> object:
+    if received.cloud:
+        return clouds.error_body(error, received.cloud)
     if "request-id" in headers:
         return {**error.anthropic(), "request_id": headers["request-id"]}
     return error.typesafe() if received.endpoint == "systemone" else error.openai()
@@ -253,16 +257,22 @@ async def _deliver(
 ) -> tuple[web.StreamResponse, ApiError | None]:
     """Send the answer. An error after the stream has begun becomes its last event."""
     exchange.received.status, endpoint = 200, exchange.received.endpoint
-    response = web.StreamResponse(headers={**headers, "content-type": "text/event-stream", "cache-control": "no-cache"})
+    is_framed = exchange.received.cloud == "bedrock"
+    kind = clouds.EVENT_STREAM if is_framed else "text/event-stream"
+    response = web.StreamResponse(headers={**headers, "content-type": kind, "cache-control": "no-cache"})
+
+    def encoded(event: Json | None) -> bytes:
+        return clouds.framed(event) if is_framed else delivery.server_sent(event, endpoint)
+
     try:
         if answer.events is None:
             return web.json_response(answer.body, headers=headers), None
         await response.prepare(request)
         async for event in delivery.with_fault(answer.events, exchange.fault):
-            await response.write(delivery.server_sent(event, endpoint))
+            await response.write(encoded(event))
         await response.write_eof(b"data: [DONE]\n\n" if endpoint == "chat" else b"")
     except ApiError as error:
-        await response.write_eof(delivery.server_sent(delivery.error_event(error, endpoint), endpoint))
+        await response.write_eof(encoded(delivery.error_event(error, endpoint)))
         return response, error
     finally:
         if answer.on_end:
@@ -280,10 +290,14 @@ def _system_one(exchange: Exchange) -> Answer:
     return Answer(body)
 
 
-def _other(received: Received) -> Answer:
+def _other(received: Received, options: Options) -> Answer:
     path = received.path.partition("?")[0]
     if path.endswith("/api/hello"):
         return Answer({})
+    if path.endswith("/inference-profiles"):
+        return Answer({"inferenceProfileSummaries": []})
+    if path.endswith("/wham/accounts/check") and options.workspaces is not None:
+        return Answer({"accounts": options.workspaces})
     if received.method == "GET" and path.endswith("/models"):
         return Answer({"object": "list", "data": [], "models": [], "has_more": False})
     raise ApiError(f"Unknown request: {received.method} {path}", 404)

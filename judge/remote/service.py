@@ -1,14 +1,15 @@
 """What a round needs from a service, and the HTTP client that every SDK is given."""
 
 import logging
-import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 from urllib.parse import urlsplit
+from urllib.request import getproxies_environment
 
 from judge.remote.briefing import Json, Limits
+from judge.remote.network import tls_context, web_proxy_for
 
 if TYPE_CHECKING:
     import httpx2
@@ -87,15 +88,15 @@ def http_client(access: Access, credential: Mapping[str, str]) -> "httpx2.AsyncC
         kept = {name: value for name, value in request.headers.items() if name in _HEADERS}
         request.headers = httpx2.Headers({"host": request.url.netloc.decode(), **kept, **credential})
 
-    verify: ssl.SSLContext | bool = True
-    if access.ca_bundle:
-        verify = ssl.create_default_context()
-        verify.load_verify_locations(access.ca_bundle)
+    # What is meant for this machine goes to no web proxy.
+    proxy = None if is_on_this_machine(access.base_url) else web_proxy_for(access.base_url, getproxies_environment())
+    tls = tls_context(access.ca_bundle)
     return httpx2.AsyncClient(
-        verify=verify,
+        verify=tls,
+        proxy=proxy and httpx2.Proxy(proxy, ssl_context=tls if proxy.startswith("https:") else None),
         timeout=TIMEOUT_SECONDS,
         follow_redirects=False,
-        trust_env=not is_on_this_machine(access.base_url),  # What is meant for this machine goes to no web proxy.
+        trust_env=False,
         limits=httpx2.Limits(max_connections=100, keepalive_expiry=60),
         event_hooks={"request": [restrict_headers]},
     )

@@ -10,14 +10,13 @@ from proxy.epochs.moves import FullResendNeeded, move_if_due
 from proxy.epochs.regime import InForce, regime_of
 from proxy.epochs.strategies import clearing_for
 from proxy.reading.placing import Placed
-from proxy.reading.reader import Request
 from proxy.store import Store, StoreError
 from proxy.store.remembered import Remembered
 
 
 def settle(placed: Placed, store: Store, remembered: Remembered) -> InForce:
     """Placing has read the ledger by now, so a rival whose request it found has also committed its move."""
-    in_force = _look_up(placed.request, store, remembered)
+    in_force = _look_up(placed, store, remembered)
     try:
         has_moved = move_if_due(placed, in_force, store)
     except (FullResendNeeded, StoreError):
@@ -25,11 +24,11 @@ def settle(placed: Placed, store: Store, remembered: Remembered) -> InForce:
     except Exception as error:
         log(ERROR, "planning a move failed, so the boundary stays", error)
         return in_force
-    return _look_up(placed.request, store, remembered) if has_moved else in_force
+    return _look_up(placed, store, remembered) if has_moved else in_force
 
 
-def _look_up(request: Request, store: Store, remembered: Remembered) -> InForce:
-    state = store.decisions.state()
+def _look_up(placed: Placed, store: Store, remembered: Remembered) -> InForce:
+    request, state = placed.request, store.decisions.state()
     remembered.notice_generation(state.generation)
     marks = store.decisions.marks([EVERYWHERE, *anchors(request)]) if state.has_marks else []
     regime = regime_of(request, marks) if marks else Regime()
@@ -38,4 +37,5 @@ def _look_up(request: Request, store: Store, remembered: Remembered) -> InForce:
     decisions = remembered.frozen(keys + cleared)
     for key in cleared:  # A move outlives a forgotten conversation if another holds its anchor.
         decisions.setdefault(key, Decision(key))
-    return InForce(clearing_for(request), marks, regime, decisions, {key for key in keys if key not in decisions})
+    clearing = clearing_for(request, placed.incoming.endpoint.platform)
+    return InForce(clearing, marks, regime, decisions, {key for key in keys if key not in decisions})

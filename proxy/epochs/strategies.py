@@ -13,6 +13,7 @@ from proxy.dialects import MESSAGES
 from proxy.dialects.base import Json, string
 from proxy.epochs import clearing
 from proxy.epochs.marks import Regime, anchors
+from proxy.platforms import DIRECT, Platform
 from proxy.reading.history import after_last_assistant
 from proxy.reading.placing import Placed
 from proxy.reading.reader import Request
@@ -68,8 +69,14 @@ class _ByProvider:
 
     hides_whole = True
 
+    def __init__(self, platform: Platform) -> None:
+        self._platform = platform
+
+    def _may_edit(self, request: Request) -> bool:
+        return self._platform.context_edits and clearing.accepts_edit(request)
+
     def can_move(self, placed: Placed) -> bool:
-        return clearing.accepts_edit(placed.request)
+        return self._may_edit(placed.request)
 
     def excluded_tools(self, old: Iterable[Old], rules: Rules) -> set[str]:
         """Only tools behind the boundary are named: whether they count towards `keep` then matters least."""
@@ -82,7 +89,7 @@ class _ByProvider:
         return frozenset()
 
     def betas(self, request: Request, regime: Regime) -> tuple[str, ...]:
-        return (clearing.BETA,) if regime.moves and clearing.accepts_edit(request) else ()
+        return (clearing.BETA,) if regime.moves and self._may_edit(request) else ()
 
     def splices(self, request: Request, regime: Regime) -> list[Splice]:
         if not self.betas(request, regime):
@@ -137,5 +144,5 @@ def provider_clears(request: Request) -> bool:
     return request.dialect is MESSAGES
 
 
-def clearing_for(request: Request) -> Clearing:
-    return _ByProvider() if provider_clears(request) else _ByLimpet()
+def clearing_for(request: Request, platform: Platform = DIRECT) -> Clearing:
+    return _ByProvider(platform) if provider_clears(request) else _ByLimpet()

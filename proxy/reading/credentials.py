@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from policies.conversation import Result
 
-_HEADERS = ("authorization", "x-api-key", "api-key", "x-limpet-token")
+_HEADERS = ("authorization", "x-api-key", "api-key", "x-amz-security-token", "x-limpet-token")
 _MIN_CHARS = 16
 
 

@@ -1,21 +1,14 @@
 """Who may use the proxy: local programs, or holders of the token. Never a web page."""
 
 import hmac
-import ipaddress
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
+from judge.remote.network import is_loopback as is_loopback
 from proxy.errors import LimpetError, Refusal
 from proxy.settings import Settings
 
 TOKEN_HEADER = "x-limpet-token"
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return False
 
 
 def check_binding(settings: Settings) -> None:

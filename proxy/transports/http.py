@@ -19,13 +19,15 @@ from proxy.passage import Passage, State
 from proxy.pipeline import Pipeline
 from proxy.transports.codecs import MAX_BODY_BYTES, Decoder, TooLarge, Undecodable, compress_zstd
 from proxy.transports.replies import ReplyReader
-from proxy.transports.upstream import CONNECT_ERRORS, Upstream, end_to_end, unreachable
+from proxy.transports.signing import Signature, Signer, needs_signing
+from proxy.transports.upstream import Upstream, end_to_end
 
 _MAX_ERROR_BYTES = 1 << 20
+_SIGNATURE = web.RequestKey("signature", Signature)
 
 
 class _Broken(Exception):
-    """The upstream connection failed after the request had been sent."""
+    """The upstream connection failed after the request had been sent. It has a cause unless that is already logged."""
 
 
 def too_large() -> Refusal:
@@ -48,19 +50,24 @@ class HttpRelay:
     def __init__(self, pipeline: Pipeline, upstream: Upstream) -> None:
         self._pipeline = pipeline
         self._upstream = upstream
+        self._signer = Signer(pipeline.settings)
 
     async def handle(
         self, request: web.Request, url: URL, endpoint: Endpoint | None, run: str | None
     ) -> web.StreamResponse:
         try:
-            if endpoint is None or request.method != "POST":
+            endpoint = endpoint if request.method == "POST" else None
+            if endpoint is None and not needs_signing(request):
                 return await self._pass(request, url, request.content if request.body_exists else None)
             wire = await _read_body(request)
-            exchange = await self._prepare(request, wire, endpoint, run)
-            return await (
-                self._exchange(request, url, wire, exchange) if exchange else self._pass(request, url, _Body(wire))
-            )
-        except (_Broken, ConnectionError):  # Clients retry a reset in their own way, so they get one too.
+            if needs_signing(request):
+                request[_SIGNATURE] = await self._signer.admit(request, wire)
+            if endpoint and (exchange := await self._prepare(request, wire, endpoint, run)):
+                return await self._exchange(request, url, wire, exchange)
+            return await self._pass(request, url, _Body(wire) if request.body_exists else None)
+        except (_Broken, ConnectionError) as error:  # Clients retry a reset in their own way, so they get one too.
+            if isinstance(error, _Broken) and error.__cause__:
+                self._upstream.failed(url, error.__cause__)
             if request.transport:
                 request.transport.abort()
             return web.Response(status=502)
@@ -112,15 +119,14 @@ class HttpRelay:
     async def _send(
         self, request: web.Request, url: URL, headers: CIMultiDict[str], body: object
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        upstream = self._upstream
+        if signature := request.get(_SIGNATURE):
+            signature.apply(request.method, url, headers, body.data if isinstance(body, _Body) else b"")
         try:
-            answer = await upstream.session.request(
-                request.method, url, headers=headers, data=body, allow_redirects=False, **upstream.way_to(url)
-            )
-        except CONNECT_ERRORS as error:
-            raise unreachable(url, error) from error
-        except aiohttp.ClientError as error:
-            raise _Broken from error
+            answer = await self._upstream.request(request.method, url, headers=headers, data=body)
+        except aiohttp.ClientError:
+            raise _Broken from None
+        if signature and answer.status in (401, 403):
+            self._signer.forget()
         try:
             yield answer
         finally:
@@ -162,6 +168,7 @@ class _Body(aiohttp.BytesPayload):
     def __init__(self, data: bytes, on_sent: Callable[[], object] = lambda: None) -> None:
         super().__init__(b"")
         self._value, self._size, self._on_sent = data, len(data), on_sent
+        self.data = data
 
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
         await super().write_with_length(writer, content_length)

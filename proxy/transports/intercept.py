@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from judge.remote.network import web_proxy_named
 from proxy.base.private import private_folder
 from proxy.errors import LimpetError
 from proxy.settings import Settings
@@ -136,9 +137,11 @@ def _authority_folder(state_dir: Path) -> Path:
 
 def _tunnel_options(settings: Settings) -> dict[str, object]:
     """Tunnels leave through the user's own web proxy, if they have one."""
-    if not (named := urllib.request.getproxies_environment().get("https")):
+    if not (named := web_proxy_named("https", urllib.request.getproxies_environment())):
         return {}
-    url = urlsplit(named if "://" in named else f"http://{named}")
+    url = urlsplit(named)
+    if url.scheme.startswith("socks"):
+        raise LimpetError("--intercept cannot tunnel through SOCKS. Drop it, or name an http:// proxy in HTTPS_PROXY.")
     if url.hostname in (_LOOPBACK, "localhost") and url.port == settings.intercept_port:
         raise LimpetError("HTTPS_PROXY points at Limpet's own intercept port. Set it for the client only.")
     login = f"{unquote(url.username)}:{unquote(url.password or '')}" if url.username else None

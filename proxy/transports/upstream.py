@@ -1,25 +1,28 @@
-"""The client side: connections to providers, through the user's own proxy and trusted certificates."""
+"""The client side: connections to providers, through the user's own proxy and trusted certificates.
+
+Limpet never sends a request twice after a network failure: it cannot know that the provider did not bill the first.
+"""
 
 import os
 import ssl
 from collections.abc import Mapping, Sequence
-from functools import cache
 from typing import Any
-from urllib.request import getproxies_environment, proxy_bypass_environment  # type: ignore[attr-defined]
+from urllib.request import getproxies_environment
 
 import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
+from judge.remote.network import CA_VARIABLES as CA_VARIABLES
+from judge.remote.network import TLS_VARIABLES, NetworkError, tls_context, web_proxy_for
 from proxy.errors import LimpetError, Refusal
 from proxy.settings import Settings
-from proxy.transports.access import TOKEN_HEADER, is_loopback
+from proxy.transports.access import TOKEN_HEADER
+from proxy.transports.connectors import Pool, socks_pool
+from proxy.transports.failures import CONNECT_ERRORS as CONNECT_ERRORS
+from proxy.transports.failures import Failure, FailureLog, explain, is_before_sending
 
-CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-"""What the clients would have trusted, beside SSL_CERT_FILE and SSL_CERT_DIR, which OpenSSL reads itself."""
-
-CONNECT_ERRORS = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
-
+_CONNECT_SECONDS = 30
 _HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection", "te", "trailer"}
     | {"transfer-encoding", "upgrade", "host", "expect", TOKEN_HEADER}
@@ -35,46 +38,67 @@ def end_to_end(headers: Mapping[str, str], *dropped: str) -> CIMultiDict[str]:
 
 def network_environment() -> dict[str, str]:
     """The variables that decide how upstreams are reached."""
-    names = (*CA_VARIABLES, "SSL_CERT_FILE", "SSL_CERT_DIR")
-    return getproxies_environment() | {name: os.environ[name] for name in names if os.environ.get(name)}
+    return getproxies_environment() | {name: os.environ[name] for name in TLS_VARIABLES if os.environ.get(name)}
 
 
 def unreachable(url: URL, error: Exception) -> Refusal:
-    cause = getattr(error, "strerror", None) or type(error).__name__
-    if isinstance(error, aiohttp.ClientSSLError):
-        cause = "its certificate is not trusted; set ca_bundle if your network inspects TLS"
-    return Refusal(502, f"Limpet: cannot reach {url.origin()}: {cause}.", retry=True)
+    return _refusal(explain(url, error), retry=True)
 
 
-def _trust(settings: Settings) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    extra = [path for name in CA_VARIABLES if os.path.isfile(path := os.environ.get(name, ""))]
-    for path in [*extra, *([str(settings.ca_bundle)] if settings.ca_bundle else [])]:
-        try:
-            context.load_verify_locations(path)
-        except OSError as error:
-            raise LimpetError(f"cannot load the certificates in {path}: {error}. It must be a PEM file.") from error
-    return context
+def _refusal(failure: Failure, *, retry: bool) -> Refusal:
+    return Refusal(502, f"Limpet: cannot reach {failure.origin}: {failure.cause}. {failure.fix}", retry=retry)
 
 
 class Upstream:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._proxies = getproxies_environment()
-        self._trust = cache(lambda: _trust(settings))
+        self._failures = FailureLog(settings.state_dir)
+        self._tls: ssl.SSLContext | None = None
         if settings.ca_bundle:  # A mistake in it should show at once. Otherwise start-up does not wait for this.
-            self._trust()
-        self._connector = aiohttp.TCPConnector(limit=0)
-        self.session = self.new_session()
+            try:
+                self._tls = tls_context(settings.ca_bundle)
+            except NetworkError as error:
+                raise LimpetError(str(error)) from error
+        self._pools: dict[str | None, Pool] = {}
+        """By SOCKS address. None is for direct connections and HTTP proxies."""
+        self._sessions: dict[str | None, aiohttp.ClientSession] = {}
+        self.session = self._session(None)
 
-    def new_session(self, middlewares: Sequence[Any] = ()) -> aiohttp.ClientSession:
-        """It adds no header, cookie or credential of its own, and waits for as long as the client does."""
+    async def request(self, method: str, url: URL, **options: Any) -> aiohttp.ClientResponse:
+        """Raises `Refusal` if the provider cannot have read the request, and otherwise `aiohttp.ClientError`."""
+        way = self.way_to(url)
+        try:
+            answer = await self._session(url).request(method, url, allow_redirects=False, **way, **options)
+        except aiohttp.ClientError as error:
+            refusal = self.failed(url, error)
+            if is_before_sending(error):
+                raise refusal from error
+            raise
+        self.answered(url)
+        return answer
+
+    def answered(self, url: URL) -> None:
+        self._failures.answered(url)
+
+    def failed(self, url: URL, error: BaseException) -> Refusal:
+        """Log a failure with its cause. Returns it as an answer for a client that has had none yet."""
+        is_misconfigured = isinstance(error, NetworkError)
+        failure = explain(url, error, None if is_misconfigured else self._proxy_for(url))
+        self._failures.add(failure)
+        for pool in self._pools.values():
+            pool.drop_idle()
+        return _refusal(failure, retry=not is_misconfigured)
+
+    def new_session(self, middlewares: Sequence[Any] = (), url: URL | None = None) -> aiohttp.ClientSession:
+        """A session that can reach `url`. It adds no header, cookie or credential, and waits as long as the client."""
         return aiohttp.ClientSession(
-            connector=self._connector,
+            connector=self._pool(self._socks_for(url)),
             connector_owner=False,
             auto_decompress=False,
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
             max_line_size=65_536,
             max_field_size=65_536,
             middlewares=middlewares,
@@ -82,20 +106,36 @@ class Upstream:
 
     def way_to(self, url: URL) -> dict[str, Any]:
         """The keywords of a request that say how to reach `url`."""
-        proxy = self._proxy_for(url)
         try:
-            return {"proxy": proxy, "ssl": self._trust() if proxy or url.scheme == "https" else True}
-        except LimpetError as error:
-            raise Refusal(502, f"Limpet: {error}") from error
+            proxy = self._proxy_for(url)
+            if not self._tls and (proxy or url.scheme == "https"):
+                self._tls = tls_context(self._settings.ca_bundle)
+        except NetworkError as error:
+            raise self.failed(url, error) from error
+        return {"proxy": None if self._socks_for(url) else proxy, "ssl": self._tls or True}
 
     def _proxy_for(self, url: URL) -> str | None:
-        proxy = self._proxies.get(url.scheme) or self._proxies.get("all")
-        if not proxy or (url.scheme == "http" and is_loopback(url.host)):
-            return None
-        if proxy_bypass_environment(f"{url.host}:{url.port}", self._proxies):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
+        return web_proxy_for(str(url.origin()), self._proxies) if self._proxies else None
+
+    def _socks_for(self, url: URL | None) -> str | None:
+        proxy = self._proxy_for(url) if url else None
+        return proxy if proxy and proxy.lower().startswith("socks") else None
+
+    def _session(self, url: URL | None) -> aiohttp.ClientSession:
+        if (socks := self._socks_for(url)) not in self._sessions:
+            self._sessions[socks] = self.new_session(url=url)
+        return self._sessions[socks]
+
+    def _pool(self, socks: str | None) -> Pool:
+        # A hop that has dropped an idle connection may say so only when it is used again, and by then the request
+        # cannot safely be repeated. So a connection is reused only while it is known to have just worked.
+        if socks not in self._pools:
+            options: dict[str, Any] = {"limit": 0, "keepalive_timeout": self._settings.upstream_idle_seconds}
+            self._pools[socks] = socks_pool(socks, **options) if socks else Pool(**options)
+        return self._pools[socks]
 
     async def close(self) -> None:
-        await self.session.close()
-        await self._connector.close()
+        for session in self._sessions.values():
+            await session.close()
+        for pool in self._pools.values():
+            await pool.close()

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict, deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from logging import WARNING
 
 import aiohttp
@@ -23,7 +24,7 @@ from proxy.pipeline import Pipeline
 from proxy.reading.reader import Held
 from proxy.transports.codecs import MAX_BODY_BYTES
 from proxy.transports.http import too_large
-from proxy.transports.upstream import Upstream, end_to_end, unreachable
+from proxy.transports.upstream import Upstream, end_to_end
 
 _HELD_RESPONSES = 128
 """Enough for the latest response of each of a connection's 32 lanes, with some lanes far busier than others."""
@@ -31,6 +32,8 @@ _MAX_FRAME_BYTES = MAX_BODY_BYTES * 3 // 2
 """A frame has to be read whole before its sender can be told that it is over the limit."""
 _HANDSHAKE = tuple(f"sec-websocket-{name}" for name in ("key", "version", "extensions", "accept", "protocol"))
 _UNSENDABLE_CODES = (None, 0, 1005, 1006, 1015)
+_RELAYED = (WSMsgType.TEXT, WSMsgType.BINARY, WSMsgType.PING, WSMsgType.PONG)
+"""Pings too: an answer from Limpet would tell the client that a provider which has gone is still there."""
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
@@ -41,7 +44,7 @@ class _Declined(Exception):
 
 
 async def _pass_on(message: WSMessage, socket: Socket) -> None:
-    await (socket.send_str(message.data) if message.type is WSMsgType.TEXT else socket.send_bytes(message.data))
+    await socket.send_frame(message.data.encode() if message.type is WSMsgType.TEXT else message.data, message.type)
 
 
 class _Connection:
@@ -52,7 +55,9 @@ class _Connection:
         sockets: tuple[web.WebSocketResponse, aiohttp.ClientWebSocketResponse],
         endpoint: Endpoint | None,
         run: str | None,
+        on_cut: Callable[[BaseException], object],
     ) -> None:
+        self._on_cut = on_cut
         self._pipeline = pipeline
         self._request = request
         self._client, self._provider = sockets
@@ -87,13 +92,15 @@ class _Connection:
 
     async def _pump(self, source: Socket, sink: Socket, handle: Callable[[WSMessage], Awaitable[None]]) -> None:
         with suppress(ConnectionError):
-            while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
+            while (message := await source.receive()).type in _RELAYED:
                 is_read = self._endpoint is not None and message.type is WSMsgType.TEXT
                 await (handle(message) if is_read else _pass_on(message, sink))
             if message.type is WSMsgType.CLOSE:
                 code = WSCloseCode.OK if message.data in _UNSENDABLE_CODES else message.data
                 await asyncio.shield(sink.close(code=code, message=string(message.extra).encode()))
             elif sink is self._client and self._request.transport:  # A cut is relayed as a cut.
+                if any(self._lanes.values()):
+                    self._on_cut(source.exception() or aiohttp.ServerDisconnectedError())
                 self._request.transport.abort()
 
     async def _from_client(self, message: WSMessage) -> None:
@@ -200,7 +207,8 @@ class WebSocketRelay:
             return answer
 
         protocols = [name.strip() for name in request.headers.get("sec-websocket-protocol", "").split(",") if name]
-        async with self._upstream.new_session([catch_answer]) as session:
+        way = self._upstream.way_to(url)
+        async with self._upstream.new_session([catch_answer], url) as session:
             try:
                 provider = await session.ws_connect(
                     url,
@@ -208,18 +216,23 @@ class WebSocketRelay:
                     protocols=protocols,
                     max_msg_size=0,
                     compress=15 if "deflate" in request.headers.get("sec-websocket-extensions", "") else 0,
-                    **self._upstream.way_to(url),
+                    autoping=False,
+                    **way,
                 )
             except _Declined as declined:
                 return declined.response
             except aiohttp.ClientError as error:
-                raise unreachable(url, error) from error
+                raise self._upstream.failed(url, error) from error
+            self._upstream.answered(url)
             try:
                 chosen = [provider.protocol] if provider.protocol else []
-                client = web.WebSocketResponse(protocols=chosen, compress=False, max_msg_size=_MAX_FRAME_BYTES)
+                client = web.WebSocketResponse(
+                    protocols=chosen, compress=False, max_msg_size=_MAX_FRAME_BYTES, autoping=False
+                )
                 client.headers.extend(end_to_end(agreed[0].headers, *_HANDSHAKE, "content-length"))
                 await client.prepare(request)
-                await self._connect(_Connection(self._pipeline, request, (client, provider), endpoint, run))
+                on_cut = partial(self._upstream.failed, url)
+                await self._connect(_Connection(self._pipeline, request, (client, provider), endpoint, run, on_cut))
             finally:
                 agreed[0].close()
         return client

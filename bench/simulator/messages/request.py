@@ -74,6 +74,7 @@ class Request:
         self.model: str = body["model"]
         self.traits: Traits = traits(self.model)
         self.betas = {beta.strip() for beta in headers.get("anthropic-beta", "").split(",")}
+        self.betas.update(body.get("anthropic_beta") or ())  # Bedrock takes them in the body.
         self.version = headers.get("anthropic-version", "")
         self.messages: list[Json] = body["messages"]
         self.edits: list[Json] = (body.get("context_management") or {}).get("edits") or []

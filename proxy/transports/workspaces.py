@@ -1,0 +1,102 @@
+"""Keeps a ChatGPT workspace's requests in its region.
+
+Codex asks ChatGPT for its workspace's origin and routing header, and applies them only if it has no base URL. Behind
+Limpet it has one, so Limpet asks the same question with the same login, and applies the answer.
+"""
+
+import base64
+import time
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import NamedTuple
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from proxy.base.caches import Lru
+from proxy.base.jsonspans import loads
+from proxy.dialects.base import member, objects, string
+from proxy.errors import Refusal
+from proxy.settings import Settings
+from proxy.transports.logins import bearer_token
+from proxy.transports.upstream import Upstream
+
+ROUTING_HEADER = "x-openai-account-routing-override"
+
+_ACCOUNT_HEADER = "chatgpt-account-id"
+_LOGIN_HEADERS = ("authorization", _ACCOUNT_HEADER, "originator", "user-agent", "x-openai-fedramp")
+_PERSONAL_PLANS = ("free", "go", "plus", "pro")
+_UNCONSTRAINED = ("NO_CONSTRAINT", "")
+_REMEMBERED_ACCOUNTS = 64
+_REMEMBERED_SECONDS = 3_600
+_ASKING_SECONDS = 30
+
+
+class Workspace(NamedTuple):
+    origin: URL | None = None
+    routing: str | None = None
+    """The value of the routing header."""
+
+
+def _plan(token: str) -> str:
+    """What a login's token says of its plan. It is not verified: a false claim misroutes only its own requests."""
+    try:
+        claims = loads(base64.urlsafe_b64decode(token.split(".")[1] + "=="))
+    except (IndexError, ValueError):
+        return ""
+    return string(member(claims, "https://api.openai.com/auth", "chatgpt_plan_type"))
+
+
+def _unknown(why: str, status: int = HTTPStatus.BAD_GATEWAY) -> Refusal:
+    message = f"Limpet: nothing was sent, since the region of this ChatGPT workspace is unknown: {why}."
+    return Refusal(status, f"{message} `limpet codex --intercept` leaves that to Codex.", retry=status >= 500)
+
+
+def _workspace_in(answer: object, account_id: str) -> Workspace:
+    account = next((one for one in objects(member(answer, "accounts")) if one.get("id") == account_id), {})
+    origin, routing = (string(account.get(key)) for key in ("workspace_backend_origin", "account_routing_override"))
+    if not (origin in _UNCONSTRAINED or origin.startswith("https://")) or not routing.isprintable():
+        raise ValueError("not an https origin and a header's value")
+    return Workspace(
+        None if origin in _UNCONSTRAINED else URL(origin).origin(), None if routing in _UNCONSTRAINED else routing
+    )
+
+
+class Workspaces:
+    def __init__(self, settings: Settings, upstream: Upstream) -> None:
+        self._url = URL(settings.chatgpt_upstream).parent / "wham/accounts/check"
+        self._upstream = upstream
+        self._known: Lru[str, tuple[float, Workspace]] = Lru(_REMEMBERED_ACCOUNTS)
+
+    async def place(self, request: web.Request, url: URL) -> tuple[web.Request, URL]:
+        """The request and its URL as Codex alone would have sent them. Like Codex, it refuses to go on unanswered."""
+        origin, routing = await self._workspace(request.headers)
+        if routing:
+            request = request.clone(headers=[*request.headers.items(), (ROUTING_HEADER, routing)])
+        return request, URL(f"{origin}{url.raw_path_qs}", encoded=True) if origin else url
+
+    async def _workspace(self, headers: Mapping[str, str]) -> Workspace:
+        is_codex = "originator" in headers
+        if not is_codex or ROUTING_HEADER in headers or _plan(bearer_token(headers)) in _PERSONAL_PLANS:
+            return Workspace()
+        account_id = headers[_ACCOUNT_HEADER]
+        known = self._known.get(account_id)
+        if known is None or time.monotonic() > known[0]:
+            known = (time.monotonic() + _REMEMBERED_SECONDS, await self._ask(headers))
+            self._known.put(account_id, known)
+        return known[1]
+
+    async def _ask(self, headers: Mapping[str, str]) -> Workspace:
+        login = {name: headers[name] for name in _LOGIN_HEADERS if name in headers}
+        timeout = aiohttp.ClientTimeout(total=_ASKING_SECONDS)
+        try:
+            async with await self._upstream.request("GET", self._url, headers=login, timeout=timeout) as answer:
+                if answer.status == HTTPStatus.NOT_FOUND:  # A gateway has no workspaces.
+                    return Workspace()
+                if answer.status != HTTPStatus.OK:  # At a 401, Codex renews its login and tries again.
+                    status = answer.status if answer.status == HTTPStatus.UNAUTHORIZED else HTTPStatus.BAD_GATEWAY
+                    raise _unknown(f"{self._url} answered {answer.status}", status)
+                return _workspace_in(loads(await answer.read()), headers[_ACCOUNT_HEADER])
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            raise _unknown(f"{self._url} gave no usable answer ({type(error).__name__})") from error
