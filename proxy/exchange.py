@@ -7,6 +7,7 @@ from typing import Protocol
 from judge.protocol import Verdicts
 from policies.decision import Decision
 from proxy.dialects import Reply
+from proxy.dialects.base import Json
 from proxy.epochs.marks import Regime
 from proxy.epochs.regime import InForce
 from proxy.epochs.second_try import SecondTry
@@ -59,6 +60,8 @@ class Exchange:
     finishing: asyncio.Task[None] | None = None
     settings: Settings | None = None
     """From `Placed`. An exchange that was made by hand has none."""
+    trial_edit: Json | None = None
+    """From `Assigned`: the context edit that its arm adds, unless that is not in force."""
 
     @property
     def is_changed(self) -> bool:

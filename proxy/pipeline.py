@@ -22,18 +22,21 @@ from proxy.deciding.decider import Decided, Decider
 from proxy.deciding.judging import Judging
 from proxy.deciding.splice import Rendered, render, splices_for
 from proxy.dialects import Reply
+from proxy.epochs.clearing import BETA, add_context_edit
 from proxy.epochs.moves import FullResendNeeded
 from proxy.epochs.regime import InForce, regime_of
 from proxy.epochs.second_try import plan_second_try
 from proxy.epochs.settling import settle
 from proxy.errors import Refusal
 from proxy.exchange import Exchange, Observer
-from proxy.reading.placing import Incoming, Placed, Placer, new_request_id
+from proxy.reading.placing import Incoming, Placer, new_request_id
 from proxy.reading.reader import Reader
 from proxy.recording.recorder import Recorder
 from proxy.settings import Settings
 from proxy.store import Store, StoreBusy, StoreError
 from proxy.store.rows import JudgeRow, RequestRow
+from proxy.trial.assigning import Assigned, Assigner
+from proxy.trial.context_edit import edit_in_force, plan_try_without_edit
 
 _QUICK_BYTES = 1_000_000
 """Splicing a body this small takes less time than handing it to a thread."""
@@ -65,10 +68,12 @@ def _refusing() -> Iterator[None]:
         ) from error
 
 
-def _open_exchange(placed: Placed, in_force: InForce) -> Exchange:
+def _open_exchange(assigned: Assigned, in_force: InForce) -> Exchange:
+    placed = assigned.placed
     exchange = Exchange(placed.incoming, placed.request, placed.row, placed.lineage, placed.started)
     exchange.settings, exchange.marks, exchange.regime = placed.settings, list(in_force.marks), in_force.regime
     exchange.decisions, exchange.undecided = dict(in_force.decisions), set(in_force.undecided)
+    exchange.trial_edit = edit_in_force(assigned.context_edit, placed.request, in_force.regime)
     return exchange
 
 
@@ -99,6 +104,7 @@ class Pipeline:
         self._clock = clock
         reader = Reader()
         self._placer = Placer(reader, store.ledger, self.settings_for, clock)
+        self._assigner = Assigner(store)
         self._judging = Judging(judge, settings, self._record_round) if judge else None
         self._decider = Decider(store, self._judging, planner)
         self._recorder = Recorder(store, reader)
@@ -128,9 +134,11 @@ class Pipeline:
             return exchange
 
     def _place_and_settle(self, incoming: Incoming, started: float) -> Exchange | None:
-        """Both stages wait for the store, so they share one trip to a worker thread."""
-        placed = self._placer.place(incoming, started)
-        return _open_exchange(placed, settle(placed, self.store, self._decider.remembered)) if placed else None
+        """These stages wait for the store, so they share one trip to a worker thread."""
+        if (placed := self._placer.place(incoming, started)) is None:
+            return None
+        assigned = self._assigner.assign(placed)
+        return _open_exchange(assigned, settle(assigned.placed, self.store, self._decider.remembered))
 
     def settings_for(self, row: RequestRow) -> Settings:
         """The settings that hold for a request, once its row names its project and conversation. Runs in a thread."""
@@ -144,7 +152,10 @@ class Pipeline:
     def splices(self, exchange: Exchange) -> list[Splice]:
         """Every change to the body, in order."""
         request, in_force = exchange.request, exchange.in_force
-        return sorted([*splices_for(request, in_force.applied()), *in_force.clearing.splices(request, in_force.regime)])
+        splices = [*splices_for(request, in_force.applied()), *in_force.clearing.splices(request, in_force.regime)]
+        if exchange.trial_edit:
+            splices.append(add_context_edit(request, exchange.trial_edit))
+        return sorted(splices)
 
     def sent(self, exchange: Exchange) -> asyncio.Future[None]:
         """Check the request's prefix and record it, once. Neither changes it, so the provider need not wait."""
@@ -155,13 +166,16 @@ class Pipeline:
     async def second_try(self, first: Exchange) -> Exchange | None:
         """The request to send in place of one that was rejected, if Limpet's own changes may be the cause."""
         plan = plan_second_try(first.request, first.row, first.in_force, first.reply)
+        if plan is None and first.trial_edit:
+            plan = plan_try_without_edit(first.request, first.row, first.reply)
         if plan is None:
             return None
-        row = replace(first.row, id=new_request_id(self._clock()), resent=plan.why)
+        row = replace(first.row, id=new_request_id(self._clock()), resent=plan.why, human_turn=None)
         marks = [*first.marks, plan.mark]
         second = replace(first, row=row, marks=marks, decided_here=[], verdicts=None, reply=Reply())
         second.noting = None
         second.regime, second.on_acceptance = regime_of(second.request, marks), plan
+        second.trial_edit = edit_in_force(first.trial_edit, second.request, second.regime)
         await self.finish(first)
         if plan.is_certain:
             await self.accepted(second)
@@ -194,7 +208,7 @@ class Pipeline:
         def spliced() -> Rendered:
             return render(request, incoming.body, self.splices(exchange))
 
-        exchange.betas = exchange.in_force.clearing.betas(request, exchange.regime)
+        exchange.betas = (BETA,) if exchange.trial_edit else exchange.in_force.clearing.betas(request, exchange.regime)
         is_quick = len(incoming.body) <= _QUICK_BYTES
         exchange.body, exchange.raw = spliced() if is_quick else await asyncio.to_thread(spliced)
         exchange.row.overhead_ms = (time.perf_counter() - exchange.started) * 1000

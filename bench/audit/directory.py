@@ -81,6 +81,7 @@ class RequestRecord(BaseModel):
     results: list[Listed]
     marks: list[Mark]
     verdicts: list[dict[str, Any]]
+    trial_edit: dict[str, Any] | None = None
 
 
 class JudgeRound(BaseModel):

@@ -25,7 +25,7 @@ def check_signed(request: Request) -> Iterator[Problem]:
 
 def check_untouched(request: Request, permits: Permits, declared: Declaration) -> Iterator[Problem]:
     received, forwarded = request.received, request.forwarded
-    due = boundary_edit(request, permits)
+    due = boundary_edit(request, permits) or request.record.trial_edit
     if due and due not in _edits(forwarded.json):
         yield Problem("prefix", _CONTEXT, "the edit that holds the recorded boundary in place is missing or different")
     if request.record.betas_added and not (due or declared.context_edits or declared.fields):

@@ -69,6 +69,7 @@ class Recorder:
             "row": asdict(exchange.row),
             "continues": request.dialect.continues(request.fields),
             "betas_added": exchange.betas,
+            "trial_edit": exchange.trial_edit,
             "results": self._results(exchange),
             "marks": [asdict(mark) for mark in exchange.marks],
             "cleared": sorted(regime.cleared),

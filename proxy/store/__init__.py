@@ -7,6 +7,7 @@ from proxy.store.database import Database, StoreBusy, StoreError
 from proxy.store.decisions import Decisions
 from proxy.store.ledger import Ledger
 from proxy.store.sqlite import Sqlite
+from proxy.store.trials import Trials
 from proxy.store.upkeep import Upkeep
 
 __all__ = ["STORE_FILE", "Store", "StoreBusy", "StoreError", "open_store", "store_exists"]
@@ -21,6 +22,7 @@ class Store:
         self.database = database
         self.decisions = Decisions(database)
         self.ledger = Ledger(database)
+        self.trials = Trials(database)
         self.upkeep = Upkeep(database)
 
     def close(self) -> None:

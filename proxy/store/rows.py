@@ -86,6 +86,10 @@ class RequestRow:
     """Price tiers, twelve-hour writes and other passes billed with it. See `proxy.costs.usage.extras_of`."""
     open_calls: int | None = None
     """The tool calls in a complete reply. With none, the conversation waits for its human."""
+    enrolment: str | None = None
+    """Its place in a trial, as the text of a `proxy.store.trials.Enrolment`."""
+    human_turn: int | None = None
+    """In a trial: 1 if it is the first request to carry the human's latest message."""
 
     @property
     def usage(self) -> Usage:

@@ -76,6 +76,12 @@ CREATE TABLE refreshes (
 CREATE INDEX refreshes_by_time ON refreshes (at);
 CREATE INDEX refreshes_by_conversation ON refreshes (conversation);
 CREATE INDEX carried_by_key ON carried (key);
+ALTER TABLE requests ADD COLUMN enrolment TEXT;
+ALTER TABLE requests ADD COLUMN human_turn BIGINT;
+CREATE TABLE trials (
+    number BIGINT PRIMARY KEY, arms TEXT NOT NULL, started DOUBLE PRECISION NOT NULL, stopped DOUBLE PRECISION
+);
+CREATE TABLE trial_sessions (session TEXT PRIMARY KEY, enrolment TEXT NOT NULL, conversation TEXT NOT NULL);
 """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)

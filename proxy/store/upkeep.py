@@ -8,7 +8,7 @@ from functools import partial
 
 from proxy.store.database import Database
 
-_BY_CONVERSATION = ("carried", "requests", "judge_rounds")
+_BY_CONVERSATION = ("carried", "requests", "judge_rounds", "trial_sessions")
 """The tables whose rows go with the conversation that their `conversation` column names."""
 _NEXT_GENERATION = "UPDATE meta SET value = value + 1 WHERE name = 'generation'"
 _ROWS_A_TURN = 500

@@ -1,0 +1,143 @@
+"""One conversation's figures, with its forks and subagents. They hold no text, path, name or date."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, Field, model_validator
+
+from proxy.costs.rates import RateFinder
+from proxy.insight.savings import account
+from proxy.insight.wording import compact, dollars, number
+from proxy.store import Store
+from proxy.store.rows import JudgeRow, RequestRow
+from proxy.store.trials import Enrolment, Trial
+
+_LARGEST = 1e15
+"""No real figure comes near it, and its square can still be summed."""
+Amount = Annotated[float, Field(ge=0, le=_LARGEST, strict=True)]
+Word = Annotated[str, Field(pattern=r"^[a-z0-9_-]{1,40}$")]
+
+
+class Figures(BaseModel):
+    """None is unknown."""
+
+    id: Word
+    """Random, so that a conversation in two exports counts once."""
+    arm: Word
+    among: list[Word]
+    """The arms that it could have been given."""
+    human_turns: Amount
+    cost_usd: Amount | None
+    input_tokens: Amount | None
+    requests: Amount
+    seconds: Amount
+    peak_context: Amount | None
+    compactions: Amount
+    recalls: Amount
+    cache_misses: Amount | None
+    unreported: Amount = 0
+    """Requests that were answered with no usage, as when the user interrupts one."""
+
+    @model_validator(mode="after")
+    def _was_possible(self) -> "Figures":
+        if self.arm not in self.among:
+            raise ValueError("`arm` is not in `among`")
+        return self
+
+
+class Measure(NamedTuple):
+    name: str
+    """The field of `Figures`."""
+    label: str
+    is_per_turn: bool
+    show: Callable[[float], str]
+
+    def pairs(self, conversations: Iterable[Figures]) -> list[tuple[float, float]]:
+        amounts = ((getattr(one, self.name), one.human_turns if self.is_per_turn else 1) for one in conversations)
+        return [(amount, over) for amount, over in amounts if amount is not None]
+
+
+def _tenths(value: float) -> str:
+    return number(value, 1)
+
+
+COST = Measure("cost_usd", "Cost", True, dollars)
+INPUT = Measure("input_tokens", "Input", True, compact)
+MEASURES = (
+    COST,
+    INPUT,
+    Measure("requests", "Requests", True, _tenths),
+    Measure("seconds", "Seconds", True, _tenths),
+    Measure("peak_context", "Peak context", False, compact),
+    Measure("compactions", "Compactions", False, lambda value: number(value, 2)),
+    Measure("recalls", "Recalls", False, _tenths),
+    Measure("cache_misses", "Cache misses", False, _tenths),
+)
+
+
+def read_figures(store: Store, trial: Trial, find_rates: RateFinder) -> list[Figures]:
+    """A conversation none of whose requests was answered is left out."""
+    in_trial = "enrolment LIKE ?", Enrolment.pattern(trial.number)
+    rows: dict[str, list[RequestRow]] = defaultdict(list)
+    for row in store.ledger.requests.select(f"WHERE {in_trial[0]} ORDER BY at", in_trial[1]):
+        if row.side_call != "title":  # One may come before its conversation has an arm, so none is counted.
+            rows[row.enrolment or ""].append(row)
+    judged = f"WHERE request IN (SELECT id FROM requests WHERE {in_trial[0]})"
+    rounds = {one.request: one for one in store.ledger.judge_rounds.select(judged, in_trial[1])}
+    return [
+        figures_of(
+            Enrolment.parse(name),
+            own,
+            [rounds[row.id] for row in own if row.id in rounds],
+            find_rates,
+        )
+        for name, own in rows.items()
+        if any(map(_was_answered, own))
+    ]
+
+
+def figures_of(
+    enrolment: Enrolment, rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: RateFinder
+) -> Figures:
+    totals = [step.totals for step in account(rows, rounds, find_rates)]
+    reported, answered = [one for one in totals if one.reported], list(filter(_was_answered, rows))
+    is_priced = reported and all(one.priced for one in reported) and all(one.cost is not None for one in rounds)
+    return Figures(
+        id=enrolment.id,
+        arm=enrolment.arm,
+        among=list(enrolment.among),
+        human_turns=sum(row.human_turn or 0 for row in rows),
+        cost_usd=sum(one.spent_usd for one in reported) + sum(one.cost or 0 for one in rounds) if is_priced else None,
+        input_tokens=sum(one.input for one in reported) if reported else None,
+        requests=len(answered),
+        seconds=_seconds_in_flight(row for row in rows if row.side_call in (None, "compaction")),
+        peak_context=max((one.input for one in reported), default=None),
+        compactions=_compactions(answered),
+        recalls=sum(row.recalls for row in rows),
+        cache_misses=sum(one.misses for one in reported) if any(row.cache_read is not None for row in rows) else None,
+        unreported=sum(one.unreported for one in totals),
+    )
+
+
+def _was_answered(row: RequestRow) -> bool:
+    return row.input is not None or (row.status is not None and row.status < 300)
+
+
+def _compactions(answered: Iterable[RequestRow]) -> int:
+    """A client may ask for a summary again before it goes on, and that is still one compaction."""
+    begun, compacting = 0, dict[str | None, bool]()
+    for row in answered:
+        is_one = row.kind == "compact" or row.side_call == "compaction"
+        begun += is_one and not compacting.get(row.conversation)
+        compacting[row.conversation] = is_one
+    return begun
+
+
+def _seconds_in_flight(rows: Iterable[RequestRow]) -> float:
+    """Requests that overlap, as subagents' do, count once. `rows` are in order of time."""
+    seconds = covered_to = 0.0
+    for row in rows:
+        end = row.at + (row.duration_ms or 0) / 1000
+        seconds, covered_to = seconds + max(0.0, end - max(row.at, covered_to)), max(covered_to, end)
+    return seconds

@@ -1,0 +1,123 @@
+"""A trial's report, for the terminal and as JSON."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, Literal
+
+from bench.report import Cell, Table, interval, number, percent
+from bench.report.stats import Interval, ratio_interval
+from bench.trial.comparison import LEAST_TO_ESTIMATE, RISK, WORTHWHILE, Comparison, compare
+from bench.trial.exports import Export
+from bench.trial.figures import COST, MEASURES, Figures, Measure
+from bench.trial.statistics import Contrast
+from proxy.insight.wording import UNKNOWN, count
+
+Answer = Literal["lower", "higher", "no_worthwhile_difference", "cannot_tell"]
+_RESAMPLES = 400
+_TONES: dict[str | None, Literal["good", "bad"]] = {"lower": "good", "higher": "bad"}
+_READING = (
+    "Measured from the provider's usage, with cost at list prices. Input is summed over requests; peak context is the "
+    "largest single request. Each arm has a 95% interval over conversations. The intervals of the differences are "
+    f"wider, so that you may look as often as you like: identical arms are ever said to differ in {RISK:.0%} of trials "
+    "at most."
+)
+
+
+def report(export: Export) -> tuple[dict[str, Any], list[str | Cell | Table]]:
+    comparisons = compare(export.conversations, export.arms)
+    blocks: list[str | Cell | Table] = []
+    described = []
+    for one in comparisons:
+        rows = {
+            measure: (_rate(measure, one.theirs), _rate(measure, one.ours), one.contrast(measure))
+            for measure in MEASURES
+        }
+        blocks += [Cell(_headline(one), _TONES.get(answer(one))), ""]
+        blocks += [_table(one, rows)] if one.ours or one.theirs else []
+        described.append(
+            {
+                "arm": one.arm,
+                "reference": one.reference,
+                "conversations": {one.arm: len(one.ours), one.reference: len(one.theirs)},
+                "deciding_measure": one.deciding.name,
+                "answer": answer(one),
+                "more_conversations": one.more_needed(1 - WORTHWHILE) if answer(one) == "cannot_tell" else 0,
+                "measures": {
+                    measure.name: {
+                        "per": "human_turn" if measure.is_per_turn else "conversation",
+                        "reference": theirs and asdict(theirs),
+                        "arm": ours and asdict(ours),
+                        **asdict(difference),
+                    }
+                    for measure, (theirs, ours, difference) in rows.items()
+                },
+            }
+        )
+    gaps = list(_gaps(export.conversations))
+    data = {"conversations": len(export.conversations), "comparisons": described, "notes": gaps}
+    return data, [*blocks, *gaps, *[_READING] * bool(export.conversations)]
+
+
+def answer(one: Comparison) -> Answer:
+    found = one.contrast(one.deciding)
+    is_close = found.low and found.high and found.low > 1 - WORTHWHILE and found.high < 1 + WORTHWHILE
+    return found.direction or ("no_worthwhile_difference" if is_close else "cannot_tell")
+
+
+def _headline(one: Comparison) -> str:
+    found, subject = one.contrast(one.deciding), f"{one.deciding.label.lower()} for each human turn"
+    if found.direction:
+        return f"{one.arm} has {found.direction} {subject} than {one.reference}: {_difference(found)}."
+    if answer(one) == "no_worthwhile_difference":
+        return f"{one.arm} and {one.reference} differ by less than {WORTHWHILE:.0%} in {subject}: {_difference(found)}."
+    opening = f"It cannot tell yet whether {one.arm} and {one.reference} differ in {subject}."
+    if (needed := one.more_needed(1 - WORTHWHILE)) is None:
+        return (
+            f"{opening} It needs {LEAST_TO_ESTIMATE} conversations in each arm to estimate how many more it will take."
+        )
+    estimate = f"Showing a difference of {WORTHWHILE:.0%} would take about {_roughly(needed)} more conversations"
+    if found.ratio and abs(found.ratio - 1) > WORTHWHILE and (sooner := one.more_needed(found.ratio)):
+        estimate += f", and one as large as it looks now about {_roughly(sooner)}"
+    return f"{opening} {estimate}."
+
+
+def _roughly(conversations: int) -> str:
+    return number(float(f"{conversations:.2g}"))
+
+
+def _rate(measure: Measure, conversations: Sequence[Figures]) -> Interval | None:
+    return ratio_interval(measure.pairs(conversations), resamples=_RESAMPLES)
+
+
+def _difference(found: Contrast) -> str:
+    def change(ratio: float | None) -> str:
+        return "?" if ratio is None else percent(ratio - 1, 0, signed=True)
+
+    if found.ratio is None:
+        return ""
+    return change(found.ratio) + (f" ({change(found.low)} to {change(found.high)})" if found.low or found.high else "")
+
+
+def _table(one: Comparison, rows: dict[Measure, tuple[Interval | None, Interval | None, Contrast]]) -> Table:
+    lines: list[Sequence[str | Cell]] = []
+    for is_per_turn, heading in ((True, "For each human turn"), (False, "For each conversation")):
+        lines.append((heading, "", "", ""))
+        for measure, (theirs, ours, found) in rows.items():
+            if measure.is_per_turn == is_per_turn:
+                verdict = found.direction or ("cannot tell" if theirs and ours else UNKNOWN)
+                said = Cell(", ".join(filter(None, (_difference(found), verdict))), _TONES.get(found.direction))
+                lines.append((f"- {measure.label}", interval(theirs, measure.show), interval(ours, measure.show), said))
+    sizes = (_size(one.reference, one.theirs), _size(one.arm, one.ours))
+    return Table(("", one.reference, one.arm, "Difference"), lines, "; ".join(sizes))
+
+
+def _size(arm: str, conversations: Sequence[Figures]) -> str:
+    turns = round(sum(one.human_turns for one in conversations))
+    return f"{arm}: {count(len(conversations), 'conversation')}, {count(turns, 'human turn')}"
+
+
+def _gaps(conversations: Sequence[Figures]) -> Iterator[str]:
+    if unpriced := len(conversations) - len(COST.pairs(conversations)):
+        yield f"The cost leaves out {count(unpriced, 'conversation')} with an unknown price or no usage."
+    if unreported := round(sum(one.unreported for one in conversations)):
+        yield f"Cost and input leave out {count(unreported, 'request')} for which the provider reported no usage."

@@ -1,0 +1,119 @@
+"""`limpet trial`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from limpet.inspect.options import sources_for
+from limpet.options import AsJson, Config, StateDir, Store
+from limpet.terminal import print_json
+from proxy.errors import LimpetError
+
+if TYPE_CHECKING:
+    from proxy.store.trials import Trial
+
+PANEL = "Run"
+app = typer.Typer(help="Compare Limpet with no cuts on your own daily work, at no extra cost.", no_args_is_help=True)
+_ARMS = "Such as baseline, sticky, dedupe, epoch or native. Give two or more. Default: baseline and sticky."
+
+
+def _described(trial: "Trial") -> dict[str, Any]:
+    return trial._asdict() | {"arms": [arm.name for arm in trial.arms]}
+
+
+@app.command()
+def start(
+    arm: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_ARMS)] = None,
+    as_json: AsJson = False,
+    state_dir: StateDir = None,
+    store: Store = None,
+    config: Config = None,
+) -> None:
+    """Give each new conversation one of the arms, at random."""
+    from proxy.config import load_settings
+    from proxy.store import open_store
+    from proxy.trial.arms import arms_named
+    from proxy.trial.assigning import HANDS_OFF
+
+    arms, settings = arms_named(arm or ()), load_settings(config, state_dir=state_dir, store=store)
+    if settings.policy in HANDS_OFF:
+        raise LimpetError(
+            f'your policy is "{settings.policy}", which a trial never overrides. Set it to "sticky" first.'
+        )
+    with open_store(settings) as opened:
+        trial = opened.trials.start(arms, time.time())
+    if as_json:
+        print_json(_described(trial))
+        return
+    print(f"Trial {trial.number} has started. Each new conversation through Limpet gets one of these at random:")
+    for one in arms:
+        print(f"  {one.name:<{max(len(each.name) for each in arms)}}  {one.about}")
+    print("Work as usual. `limpet trial report` shows what is known so far, and `limpet trial stop` ends it.")
+
+
+@app.command()
+def report(
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="FILE", help="Exports to merge, in place of your own trial.")
+    ] = None,
+    export: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Also write the figures, with no text, path or name."),
+    ] = None,
+    number: Annotated[
+        int | None, typer.Option("--trial", metavar="N", min=1, max=9999, help="An earlier trial.")
+    ] = None,
+    as_json: AsJson = False,
+    state_dir: StateDir = None,
+    store: Store = None,
+    config: Config = None,
+) -> None:
+    """Compare the arms. You may look as often as you like."""
+    from rich.console import Console
+
+    from bench.report.formats import terminal
+    from bench.trial import report as reporting
+    from bench.trial.exports import export_of, merge, write_export
+    from bench.trial.figures import read_figures
+    from limpet.inspect.screen import moment
+    from proxy.costs.rates import rate_finder
+    from proxy.insight.wording import count
+
+    if files and number:
+        raise LimpetError("give either exports or --trial. To add your own trial to a team's, export it too.")
+    if files:
+        figures, about, title = merge(files), None, f"Merged from {count(len(files), 'export')}"
+    else:
+        with sources_for(config, state_dir, store) as sources:
+            if not sources.store or not (trial := sources.store.trials.find(number)):
+                raise LimpetError(
+                    f"there is no trial{f' {number}' if number else ''}. Begin one with `limpet trial start`."
+                )
+            found = read_figures(sources.store, trial, rate_finder(sources.settings.prices))
+        figures, about = export_of((arm.name for arm in trial.arms), found), _described(trial)
+        ending = f"to {moment(trial.stopped)}" if trial.stopped else "and still running"
+        title = f"Trial {trial.number}, from {moment(trial.started)} {ending}"
+    if export:
+        write_export(export, figures)
+    data, blocks = reporting.report(figures)
+    if as_json:
+        print_json({"trial": about, **data})
+    else:
+        heading = f"{title}: {count(len(figures.conversations), 'conversation')}."
+        Console().print(terminal([heading, "", *blocks, *([f"Exported to {export}."] if export else [])]))
+
+
+@app.command()
+def stop(as_json: AsJson = False, state_dir: StateDir = None, store: Store = None, config: Config = None) -> None:
+    """Assign no more conversations. Those in the trial keep their arm, so that their caches stay valid."""
+    with sources_for(config, state_dir, store) as sources:
+        trial = sources.store and sources.store.trials.stop(time.time())
+    if not trial:
+        raise LimpetError("no trial is running.")
+    if as_json:
+        print_json(_described(trial))
+    else:
+        print(f"Trial {trial.number} has stopped. New conversations follow your settings; its own keep their arm.")
+        print("`limpet trial report` still shows its result.")
