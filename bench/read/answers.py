@@ -20,7 +20,8 @@ SUFFIXES = (".txt", ".tsv", ".csv", ".jsonl")
 """Of the files that are read from a folder."""
 
 _ANSWER = re.compile(rf"\W*([0-9a-f]+-[0-9a-f]+)\W+({'|'.join(VERDICTS)})(?![\w/])", re.IGNORECASE)
-_HEADING = re.compile(r"#|\W*id\W+verdict\b", re.IGNORECASE)
+_DECORATION = re.compile(r"#|```|\W*$|\W*id\W+verdict\b", re.IGNORECASE)
+"""Comments, code fences, rules, empty rows and a table's heading."""
 
 
 class Answer(BaseModel, frozen=True):
@@ -67,7 +68,7 @@ def _lines(paths: Iterable[Path]) -> Iterator[tuple[str, str]]:
     for path in paths:
         for file in sorted(one for one in path.iterdir() if one.suffix in SUFFIXES) if path.is_dir() else [path]:
             for number, line in enumerate(file.read_text("utf-8-sig", errors="replace").split("\n"), 1):
-                if line.strip() and not _HEADING.match(line):
+                if not _DECORATION.match(line):
                     yield f"line {number} of {file}", line.strip()
 
 

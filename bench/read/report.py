@@ -9,7 +9,7 @@ from bench.read.answers import MODEL_LABELLED, Answer, Scored
 from bench.read.situations import Facts, result_id
 from bench.replay.charts import client_name
 from bench.replay.report import ALL
-from bench.report import Table, interval, number
+from bench.report import Cell, Table, number, percent
 from bench.report.stats import Interval, proportion_interval, ratio_interval
 
 CAVEATS = {
@@ -65,11 +65,11 @@ class Score:
                 client_name(rate.client) if rate.kind == ALL else "",
                 rate.kind,
                 *map(number, (rate.go, rate.maybe, rate.fetch)),
-                *map(interval, (rate.by_count, rate.by_characters)),
+                *map(_cell, (rate.by_count, rate.by_characters)),
             )
             for rate in self.rates()
         ]
-        columns = ("Client", "Kind", "Go", "Maybe", "Fetch", "By count", "By characters saved")
+        columns = ("Client", "Kind", "Go", "Maybe", "Fetch", "By count", "By characters")
         yield Table(columns, rows, f"Fetch rate ({self.evidence})", text_columns=2)
         for ids, meaning in (
             (self.unanswered, "Situations with no answer"),
@@ -92,6 +92,11 @@ def score(answers: Sequence[Answer], cuts: Iterable[Facts], *, is_sample: bool) 
         [name for name in others if result_id(name) in results],
         [name for name in others if result_id(name) not in results],
     )
+
+
+def _cell(share: Interval | None) -> Cell:
+    bounds = f"{percent(share.low)} to {percent(share.high)}" if share and share.low is not None else ""
+    return Cell(percent(share.value if share else None), note=bounds)
 
 
 def _rate(client: str, kind: str, answers: Sequence[Scored]) -> Rate:

@@ -137,7 +137,7 @@ def test_an_answer_is_not_scored_against_another_cut_of_its_result(logs, tmp_pat
     ("text", "cause"),
     [
         ("ab-12 perhaps", "line 1 of"),
-        ("# mine\n\nab-12 go/fetch", "line 3 of"),
+        ("# mine\n\n```text\n|---|\nab-12 go/fetch", "line 5 of"),
         ('{"id": "ab-12"}', "is not an answer"),
         ('\ufeffid,verdict\r\n"ab-12","go"\r\n{"id": "ab-12", "verdict": "fetch"}', "a second, different verdict"),
     ],
