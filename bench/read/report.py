@@ -60,7 +60,7 @@ class Score:
         return {"evidence": self.evidence, "rates": [asdict(rate) for rate in self.rates()], **left_out}
 
     def blocks(self) -> Iterator[str | Table]:
-        rows = [
+        rows: list[Sequence[str | Cell]] = [
             (
                 client_name(rate.client) if rate.kind == ALL else "",
                 rate.kind,
