@@ -69,7 +69,8 @@ class Exchange:
 
     @property
     def in_force(self) -> InForce:
-        return InForce(clearing_for(self.request), self.marks, self.regime, self.decisions, self.undecided)
+        clearing = clearing_for(self.request, self.incoming.endpoint.platform)
+        return InForce(clearing, self.marks, self.regime, self.decisions, self.undecided)
 
     def placed(self, default: Settings) -> Placed:
         return Placed(self.incoming, self.request, self.row, self.lineage, self.started, self.settings or default)

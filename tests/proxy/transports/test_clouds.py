@@ -77,7 +77,7 @@ async def test_a_binding_error_in_the_clouds_own_shape_gets_its_second_try(cloud
     assert talk.seen == [source("alpha")]
 
 
-@pytest.mark.parametrize("began_direct", [False])
+@pytest.mark.parametrize("began_direct", [False, True])
 async def test_epoch_adds_no_context_edit_on_a_cloud(began_direct, start, simulator):
     async with start(policy="epoch", judge=None, epoch_keep_results=1, epoch_clear_tokens=2_000) as proxy:
         talk = Dialogue(simulator, proxy.url if began_direct else f"{proxy.url}/_limpet/to/foundry")
