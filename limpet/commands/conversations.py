@@ -13,7 +13,7 @@ PANEL = "Inspect"
 
 def command(
     words: Annotated[
-        list[str] | None, typer.Argument(metavar="WORD", help="Words in the opening message, project or id.")
+        list[str] | None, typer.Argument(metavar="WORD", help="Words in your messages, the project or the id.")
     ] = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="List at most this many.")] = 20,
     days: Days = None,

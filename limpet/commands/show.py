@@ -21,13 +21,13 @@ def _print_as_sent(result: dict[str, Any]) -> None:
 
 def command(
     name: Annotated[
-        str,
+        str | None,
         typer.Argument(
             metavar="ID",
-            help="A conversation, a client's session, or the id in a marker.",
+            help="A conversation, a client's session, or the id in a marker. Default: the latest conversation.",
             autocompletion=complete_conversation,
         ),
-    ],
+    ] = None,
     requests: Annotated[bool, typer.Option("--requests", help="For a conversation: list every request too.")] = False,
     sent: Annotated[bool, typer.Option("--sent", help="For a result: print the text that the model saw.")] = False,
     as_json: AsJson = False,
@@ -43,6 +43,7 @@ def command(
     from proxy.insight.sources import no_such
 
     with sources_for(config, state_dir, store) as sources:
+        name = sources.latest().id if name is None else name
         if frozen := find_result(sources.required_store(), name):
             detail = result_detail(sources, frozen)
         elif not (rows := sources.named(name)):

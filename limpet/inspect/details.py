@@ -2,10 +2,13 @@
 
 from limpet.inspect.figures import Report, print_totals, whole
 from limpet.inspect.screen import Screen, moment
+from policies.decision import FOLD, SHORTENED
 from proxy.base.terminal import one_line
 from proxy.insight.wording import compact, count
+from proxy.memory.words import shortened
 
 _CALL_CHARS = 600
+_LISTED_CALL_CHARS = 90
 
 
 def _heading(screen: Screen, title: str, *about: object) -> None:
@@ -16,6 +19,8 @@ def _heading(screen: Screen, title: str, *about: object) -> None:
 def print_conversation(screen: Screen, one: Report, *, with_requests: bool) -> None:
     about = (one["project"], one["client"], *one["models"], count(one["requests"], "request"), moment(one["started"]))
     _heading(screen, one["title"] or "A conversation", one["id"], *about, one["is_paused"] and "paused")
+    if one.get("resume"):
+        screen.say(f"Nothing new is cut. To end the pause, run: {one_line(one['resume'])}", "yellow")
     print_totals(screen, one)
     signed = one["signed"]
     screen.say(
@@ -27,9 +32,11 @@ def print_conversation(screen: Screen, one: Report, *, with_requests: bool) -> N
         (request["number"], compact(request["miss"]["tokens"]), request["miss"]["explanation"]) for request in missed
     ]
     screen.table("Cache misses", [">request", ">tokens", "*cause"], rows)
+    shadows = {result["is_shadow"] for result in one["results"]}
+    verb = "changed" if True not in shadows else "changed, or would have" if False in shadows else "would have changed"
     screen.table(
-        "Results that Limpet changed (`limpet show ID` prints one)",
-        [">request", "id", "*call", "*what happened", ">lines", ">recalled"],
+        f"Results that Limpet {verb} (`limpet show ID` prints one)",
+        [">request", "id", "*call", "*kind", ">lines", ">recalled"],
         map(_result_row, one["results"]),
     )
     screen.table("Results sent whole", ["", ">"], one["kept_whole"].items())
@@ -46,8 +53,9 @@ def print_conversation(screen: Screen, one: Report, *, with_requests: bool) -> N
 
 
 def _result_row(one: Report) -> tuple[object, ...]:
-    what = "(shadow) " * one["is_shadow"] + ", ".join(reason["name"].lower() for reason in one["reasons"])
-    return one["request"], one["id"], one["label"], what, one["omitted_lines"] or "", one["recalled"] or ""
+    what = "(shadow) " * one["is_shadow"] + ", ".join(kind["name"].lower() for kind in one["kinds"])
+    call = shortened(one["command"], _LISTED_CALL_CHARS)
+    return one["request"], one["id"], call, what, one["omitted_lines"] or "", one["recalled_lines"] or ""
 
 
 def _lines(screen: Screen, text: str, gutter: str, style: str = "") -> None:
@@ -59,27 +67,40 @@ def _lines(screen: Screen, text: str, gutter: str, style: str = "") -> None:
 def _piece(screen: Screen, piece: Report) -> None:
     if piece["reason"] is None:
         _lines(screen, piece["original"], " ")
-    elif not piece["is_omitted"]:
+    elif not piece["is_omitted"] and piece["reason"] != FOLD:
         screen.say(f"@@ {piece['explanation'].lower()}", "bold magenta")
         _lines(screen, piece["sent"], "+", "magenta")
     else:
-        fate = "would be omitted" if piece["is_shadow"] else "omitted"
-        score = "" if piece["score"] is None else f", score {piece['score']:.2g}"
-        why = piece["explanation"].lower() + score + ", recalled later" * piece["was_recalled"]
-        screen.say(f"@@ lines {piece['first']}-{piece['last']} {fate}: {why}", "bold cyan")
-        _lines(screen, piece["original"] or "(not archived)", "-", "cyan")
+        score = None if piece["score"] is None else f"score {piece['score']:.2g}"
+        why = ", ".join(filter(None, (piece["explanation"].lower(), score, piece["recall_note"])))
+        screen.say(f"@@ {piece['heading'].lower()}: {why}", "bold cyan")
+        gutter, style = ("-", "cyan") if piece["is_omitted"] else (" ", "")
+        _lines(screen, piece["original"] or "(not archived)", gutter, style)
+        if piece["reason"] == SHORTENED and not piece["is_shadow"]:
+            _lines(screen, piece["sent"], "+", "magenta")
 
 
 def print_result(screen: Screen, one: Report) -> None:
     conversation = one["conversation"] and f"conversation {one['conversation']['id']}"
     judge = one["judge"] and f"judge {one['judge']}"
-    _heading(screen, one["label"] or "A tool result", one["id"], conversation, moment(one["at"]), one["policy"], judge)
+    _heading(
+        screen,
+        shortened(one["command"], _LISTED_CALL_CHARS) or "A tool result",
+        one["id"],
+        conversation,
+        moment(one["at"]),
+        one["policy"],
+        judge,
+    )
     if call := one["call"]:
         _lines(screen, call[:_CALL_CHARS] + "…" * (len(call) > _CALL_CHARS), "$", "dim")
     if not one["is_archived"]:
-        screen.say("The original is not in the archive, so only what Limpet changed can be shown.", "yellow")
+        screen.say("The original is not in the archive, so only Limpet's edits can be shown.", "yellow")
     screen.say()
     for piece in one["pieces"]:
         _piece(screen, piece)
-    advice = [(protection["setting"], protection["effect"]) for protection in one["protections"]]
-    screen.table("To keep new results like it", ["*", "*"], advice)
+    if advice := [protection for protection in one["protections"] if protection["command"]]:
+        screen.say("\nTo keep new results like it whole", "bold")
+    for protection in advice:  # Not a table, which would break a long command.
+        screen.say(one_line(protection["command"]))
+        screen.say(one_line(f"  {protection['effect']}"), "dim")

@@ -33,7 +33,22 @@ def _saving(report: Report) -> str:
         return UNKNOWN
     if _is_only_shadow(tokens):
         return f"shadow {compact(tokens['shadow'])}"
-    return f"{compact(tokens['net'])} ({percent(tokens['net_share'])})"
+    shadow = f", shadow {compact(tokens['shadow'])}" if tokens["shadow"] else ""
+    return f"{compact(tokens['net'])} ({percent(tokens['net_share'])}){shadow}"
+
+
+def _worth(report: Report) -> str:
+    if not (usd := report["usd"]):
+        return UNKNOWN
+    if _is_only_shadow(report["tokens"]):
+        return f"shadow {dollars(usd['shadow'])}"
+    return dollars(usd["known_net"]) + " (known part)" * (usd["net"] is None)
+
+
+def _group_row(one: Report) -> tuple[object, ...]:
+    below = f" (with {count(one['subfolders'], 'subfolder')})" if one.get("subfolders") else ""
+    name = (one["name"] or UNKNOWN) + below
+    return name, one["conversations"], compact(one["measured"]["input"]), _saving(one), _worth(one)
 
 
 def status_line(report: Report, is_paused: bool = False) -> str:
@@ -48,6 +63,7 @@ def status_line(report: Report, is_paused: bool = False) -> str:
     else:
         verb, share = "saved" if tokens["net"] >= 0 else "lost", tokens["net_share"]
         parts = [f"~{compact(abs(tokens['net']))} tokens {verb} ({percent(share and abs(share))})"]
+        parts += [f"would save ~{compact(tokens['shadow'])} more"] * bool(tokens["shadow"])
     parts += [f"cache {percent(measured['cache_read_share'])}", count(measured["recalls"], "recall")]
     return start + " | ".join(parts + ["WARNING: see limpet stats"] * bool(report["warnings"]))
 
@@ -93,14 +109,10 @@ def print_stats(screen: Screen, stats: Report) -> None:
     screen.say(f"{count(stats['conversations'], 'conversation')} and {count(stats['requests'], 'request')} {period}")
     print_totals(screen, stats)
     screen.table("Cache misses by cause", ["", ">"], [(one["name"], one["misses"]) for one in stats["miss_causes"]])
-    for name in ("project", "client"):
-        groups = stats[f"{name}s"]
-        rows = [
-            (one["name"] or UNKNOWN, one["conversations"], compact(one["measured"]["input"]), _saving(one))
-            for one in groups[:_MOST_GROUPS]
-        ]
+    for name, groups in (("project", stats["folders"]), ("client", stats["clients"])):
+        rows = map(_group_row, groups[:_MOST_GROUPS] if len(groups) > 1 else [])
         title = f"By {name}" + f" (the largest {_MOST_GROUPS} of {len(groups)})" * (len(groups) > _MOST_GROUPS)
-        screen.table(title, ["*", ">conversations", ">input", ">net saved"], rows if len(groups) > 1 else [])
+        screen.table(title, ["*", ">conversations", ">input", ">net saved", ">at API prices"], rows)
 
 
 def _fitted(text: str, width: int) -> str:

@@ -43,6 +43,6 @@ def folder_name(project: Path) -> str:
 def complete_conversation(context: typer.Context, incomplete: str) -> list[tuple[str, str]]:
     given = context.params
     with suppress(LimpetError), sources_for(given.get("config"), given.get("state_dir"), given.get("store")) as sources:
-        rows = [row for row in sources.conversations() if row.id.startswith(incomplete)]
+        rows = [row for row in sources.listed() if row.id.startswith(incomplete)]
         return [(row.id, row.client) for row in rows[:_COMPLETIONS]]  # A shell evaluates these, so no user's text.
     return []

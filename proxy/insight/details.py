@@ -9,9 +9,18 @@ from typing import Any
 from policies.decision import OMISSIONS, RECALL, Decision, Edit
 from policies.epoch import cleared_key
 from proxy.costs.rates import RateFinder
+from proxy.insight.calls import Calls
 from proxy.insight.misses import CAUSE_NAMES
 from proxy.insight.overview import heading, steps_of
-from proxy.insight.results import action_of, pieces_of, pieces_without_archive, protections
+from proxy.insight.results import (
+    action_of,
+    kind_named,
+    lines_in,
+    pieces_of,
+    pieces_without_archive,
+    protections,
+    recalled_ranges,
+)
 from proxy.insight.savings import Step, chars_per_token
 from proxy.insight.sources import Sources
 from proxy.insight.totals import Totals
@@ -55,15 +64,17 @@ def _brief(decision: Decision, label: str, recalls: list[Edit]) -> dict[str, Any
         "id": decision.marker_id or decision.key[:SHORT_KEY],
         "label": label,
         "reasons": [{"reason": one, "name": REASONS.get(one, one)} for one in dict.fromkeys(e.reason for e in edits)],
+        "kinds": [{"kind": kind, "name": name} for kind, name in dict.fromkeys(map(kind_named, edits))],
         "gaps": len(gaps),
         "omitted_lines": sum(gap.last - gap.first + 1 for gap in gaps),
         "saved_chars": sum(edit.saved for edit in edits),
         "is_shadow": bool(decision.shadow),
         "recalled": len(recalls),
+        "recalled_lines": sum(lines_in(recalled_ranges(gap, recalls)) for gap in gaps),
     }
 
 
-def _results(store: Store, conversation: str, times: list[float]) -> dict[str, Any]:
+def _results(store: Store, conversation: str, times: list[float], calls: Calls) -> dict[str, Any]:
     decisions = store.decisions.get(store.ledger.carried(conversation))
     changed = {key: decision for key, decision in decisions.items() if decision.edits or decision.shadow}
     recalling = [one for one in changed.values() if any(edit.reason == RECALL for edit in one.edits)]
@@ -73,7 +84,7 @@ def _results(store: Store, conversation: str, times: list[float]) -> dict[str, A
     return {
         "results": [
             _brief(changed[key], label, _recalls_of(changed[key].marker_id, recalling))
-            | {"request": max(1, bisect_right(times, at))}
+            | {"request": max(1, bisect_right(times, at)), "command": calls.command(key, label)}
             for at, label, key in sorted(known)
         ],
         "kept_whole": dict(kept.most_common()),
@@ -86,6 +97,7 @@ def conversation_detail(sources: Sources, row: ConversationRow, find_rates: Rate
     rows = [step.row for step in steps]
     with sources.archive() as archive:
         about = heading(row, store, archive)
+        results = _results(store, row.id, [one.at for one in rows], Calls(archive, row.id))
     report = Totals.of(step.totals for step in steps).report()
     report["warnings"] += dict.fromkeys(one.notice for one in rows if one.notice)
     return {
@@ -101,7 +113,7 @@ def conversation_detail(sources: Sources, row: ConversationRow, find_rates: Rate
             "flagged_by_provider": sum(one.transformations for one in rows),
         },
         "timeline": [_request(number, step) for number, step in enumerate(steps, 1)],
-        **_results(store, row.id, [one.at for one in rows]),
+        **results,
     }
 
 
@@ -126,10 +138,15 @@ def result_detail(sources: Sources, frozen: Frozen) -> dict[str, Any]:
     with sources.archive() as archive:
         original, call = (archive and archive.result(key)) or (None, None)
         conversation = row and heading(row, store, archive)
+        action = action_of(call) if call else None
+        calls = Calls(archive, row.id if row else "")
+        command = calls.command(key, frozen.label or (action.label if action else ""))
+        # The planner takes a poll for the command that it polls, where it knows that, and then labels it so.
+        planned = calls.origin(key, action) if action and action.polls and frozen.label != action.label else action
     pieces = pieces_of(decision, original.parts, recalls) if original else None
-    action = action_of(call) if call else None
     return {
         **_brief(decision, frozen.label or (action.label if action else ""), recalls),
+        "command": command,
         "conversation": conversation,
         "at": frozen.created_at,
         "tool": call and call.tool,
@@ -140,5 +157,5 @@ def result_detail(sources: Sources, frozen: Frozen) -> dict[str, Any]:
         "is_archived": pieces is not None,
         "original_chars": sum(map(len, original.parts)) if original else None,
         "pieces": list(map(asdict, pieces or pieces_without_archive(decision, frozen.omitted, recalls))),
-        "protections": list(map(asdict, protections(decision, action, row.project if row else None))),
+        "protections": list(map(asdict, protections(decision, planned, row.project if row else None))),
     }

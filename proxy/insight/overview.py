@@ -1,5 +1,6 @@
 """Many conversations at once: totals for a period, by day, project and client, and a list."""
 
+import shlex
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -9,10 +10,12 @@ from typing import Any, NamedTuple
 
 from proxy.archive import Archive
 from proxy.costs.rates import RateFinder
+from proxy.insight.finding import Finder
 from proxy.insight.misses import CAUSE_NAMES, Cause
 from proxy.insight.savings import Step, account
-from proxy.insight.sources import Sources, is_in_session, is_within
+from proxy.insight.sources import Sources, is_in_session, is_subagent, is_within
 from proxy.insight.totals import Totals
+from proxy.memory.words import shortened
 from proxy.store import Store
 from proxy.store.rows import ConversationRow
 
@@ -51,6 +54,8 @@ class _Listed(NamedTuple):
     row: ConversationRow
     summary: _Summary
     days: dict[date, Totals]
+    is_side_call: bool
+    """A side call's cost counts, but it is no conversation."""
 
 
 def steps_of(store: Store, conversation: str, find_rates: RateFinder) -> list[Step]:
@@ -63,15 +68,16 @@ def steps_of(store: Store, conversation: str, find_rates: RateFinder) -> list[St
 
 def heading(row: ConversationRow, store: Store, archive: Archive | None) -> dict[str, Any]:
     """What tells a conversation from the others."""
-    first = store.ledger.requests.first("WHERE conversation = ? ORDER BY at", row.id)  # A subagent may join later.
+    resume = _resume_command(row, store)
     return {
         "id": row.id,
         "title": _title(archive, row.id),
         "project": row.project,
         "client": row.client,
         "session": row.session,
-        "is_subagent": "/" in (first.session or "") if first else False,
-        "is_paused": store.ledger.is_paused(row.id, row.project),
+        "is_subagent": is_subagent(store, row),
+        "is_paused": resume is not None,
+        "resume": resume,
         "started": row.started,
         "last_seen": row.last_seen,
     }
@@ -79,8 +85,17 @@ def heading(row: ConversationRow, store: Store, archive: Archive | None) -> dict
 
 def _title(archive: Archive | None, conversation: str) -> str | None:
     opening = archive.opening(conversation) if archive else None
-    words = " ".join(opening.text[: 4 * _TITLE_CHARS].split()) if opening else ""
-    return (words if len(words) <= _TITLE_CHARS else words[: _TITLE_CHARS - 1] + "…") or None
+    return shortened(opening.words, _TITLE_CHARS) if opening else None
+
+
+def _resume_command(row: ConversationRow, store: Store) -> str | None:
+    """What ends every pause that covers a conversation."""
+    commands = [
+        shlex.join(["limpet", "resume", *["--project"] * (scope == "project"), name])
+        for scope, name in store.ledger.pauses()
+        if (name == row.id if scope == "conversation" else is_within(row.project, name))
+    ]
+    return " && ".join(commands) or None
 
 
 def _summarise(steps: list[Step], last_request: str, now: float) -> _Summary:
@@ -104,11 +119,27 @@ def _grouped(pairs: Iterable[tuple[Any, Totals]]) -> dict[Any, Totals]:
     return {name: Totals.of(parts) for name, parts in groups.items()}
 
 
-def _ranked(listed: list[_Listed], name_of: Callable[[ConversationRow], str | None]) -> list[dict[str, Any]]:
-    counts = Counter(name_of(one.row) for one in listed)
-    groups = _grouped((name_of(one.row), totals) for one in listed for totals in one.days.values())
-    ranked = sorted(groups.items(), key=lambda group: -group[1].input)
-    return [{"name": name, "conversations": counts[name], **totals.report()} for name, totals in ranked]
+def _ranked(groups: dict[str | None, list[_Listed]]) -> list[dict[str, Any]]:
+    """The largest first. A group that holds only side calls is left out."""
+    counts = {name: sum(not one.is_side_call for one in members) for name, members in groups.items()}
+    sums = {name: Totals.of(day for one in groups[name] for day in one.days.values()) for name in groups}
+    ranked = sorted(filter(counts.get, groups), key=lambda name: -sums[name].input)
+    return [{"name": name, "conversations": counts[name], **sums[name].report()} for name in ranked]
+
+
+def _by(listed: list[_Listed], name_of: Callable[[ConversationRow], str | None]) -> dict[str | None, list[_Listed]]:
+    groups: defaultdict[str | None, list[_Listed]] = defaultdict(list)
+    for one in listed:
+        groups[name_of(one.row)].append(one)
+    return groups
+
+
+def _folders(listed: list[_Listed]) -> list[dict[str, Any]]:
+    """Each project with its subfolders, as choosing it as the filter would total it. These rows may overlap."""
+    own = _by(listed, lambda row: row.project)
+    within = {name: [other for other in own if other == name or (name and is_within(other, name))] for name in own}
+    groups = {name: [one for other in within[name] for one in own[other]] for name in own}
+    return [group | {"subfolders": len(within[group["name"]]) - 1} for group in _ranked(groups)]
 
 
 class Overview:
@@ -119,6 +150,7 @@ class Overview:
         self._find_rates = find_rates
         self._clock = clock
         self._summaries: dict[str, _Summary] = {}
+        self._finder = Finder()
 
     def stats(self, selection: Selection) -> dict[str, Any]:
         listed = self._select(selection)
@@ -131,23 +163,22 @@ class Overview:
         return {
             "since": self._first_day(selection).isoformat() if selection.days else None,
             "today": date.fromtimestamp(self._clock()).isoformat(),
-            "conversations": len(listed),
+            "conversations": sum(not one.is_side_call for one in listed),
             **Totals.of(by_day.values()).report(),
             "miss_causes": [{"cause": c, "name": CAUSE_NAMES[c], "misses": n} for c, n in causes.most_common()],
             "days": [{"day": day.isoformat(), **by_day[day].report()} for day in sorted(by_day)],
-            "projects": _ranked(listed, lambda row: row.project),
-            "clients": _ranked(listed, lambda row: row.client),
+            "projects": _ranked(_by(listed, lambda row: row.project)),
+            "folders": _folders(listed),
+            "clients": _ranked(_by(listed, lambda row: row.client)),
         }
 
     def listing(self, selection: Selection, limit: int, words: str = "") -> dict[str, Any]:
         """The latest `limit` conversations that `words` describe, each with the figures of its whole life."""
-        rows, store = self._rows(selection), self._sources.store
+        rows, store = self._admitted(self._sources.listed(), selection), self._sources.store
         if store is None:
             return {"matching": 0, "conversations": []}
         with self._sources.archive() as archive:
-            if wanted := words.casefold().split():
-                described = ((row, f"{row.id} {row.session} {row.project} {_title(archive, row.id)}") for row in rows)
-                rows = [row for row, text in described if all(word in text.casefold() for word in wanted)]
+            rows = self._finder.matching(rows, archive, words)
             shown = [(heading(row, store, archive), self._summary(store, row)) for row in rows[:limit]]
         return {
             "matching": len(rows),
@@ -161,19 +192,19 @@ class Overview:
         today = date.fromtimestamp(self._clock())
         return today - timedelta(selection.days - 1) if selection.days else date.min
 
-    def _rows(self, selection: Selection) -> list[ConversationRow]:
+    def _admitted(self, rows: list[ConversationRow], selection: Selection) -> list[ConversationRow]:
         first = self._first_day(selection)
-        return [
-            row
-            for row in self._sources.conversations()
-            if selection.admits(row) and date.fromtimestamp(row.last_seen) >= first
-        ]
+        return [row for row in rows if selection.admits(row) and date.fromtimestamp(row.last_seen) >= first]
 
     def _select(self, selection: Selection) -> list[_Listed]:
         first, store = self._first_day(selection), self._sources.store
-        summaries = [(row, self._summary(store, row)) for row in self._rows(selection)] if store else []
+        rows = self._admitted(self._sources.conversations(), selection)
+        listed = {row.id for row in self._sources.listed()}
+        summaries = [(row, self._summary(store, row)) for row in rows] if store else []
         return [
-            _Listed(row, summary, {day: totals for day, totals in summary.by_day.items() if day >= first})
+            _Listed(
+                row, summary, {day: sums for day, sums in summary.by_day.items() if day >= first}, row.id not in listed
+            )
             for row, summary in summaries
         ]
 

@@ -16,7 +16,7 @@ from proxy.costs.lifetimes import HOUR
 from proxy.costs.prices import PER_MILLION, tariff, whole_cost
 from proxy.costs.rates import RateFinder
 from proxy.insight.misses import Miss, cached_tokens, find_miss
-from proxy.insight.totals import Totals
+from proxy.insight.totals import Totals, Unpriced
 from proxy.store.rows import JudgeRow, RequestRow
 
 _CACHE_BLOCK_TOKENS = 256
@@ -151,6 +151,7 @@ def _add_dollars(step: Step, sent: int, is_extra: bool, find_rates: RateFinder) 
     usage = replace(row.usage, output=row.output or 0)
     rate, spent = find_rates(tariff(row.model, usage), sent), whole_cost(find_rates, row.model, usage)
     if rate is None or spent is None:
+        totals.unpriced = (Unpriced(tariff(row.model, usage), has_price=rate is not None),)
         return
     totals.priced, totals.spent_usd = 1, spent.total
     if is_extra:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Self
 
+from policies.speakers import side_call
 from proxy.archive import Archive, existing_archive
 from proxy.errors import LimpetError
 from proxy.settings import Settings
@@ -12,6 +13,9 @@ from proxy.store import Store, StoreError, open_store, store_exists
 from proxy.store.rows import ConversationRow
 
 _MIN_PREFIX = 4
+_IN_THE_USERS_ROLE = (
+    "WHERE kind IN ('human', 'brief', 'client') AND id IN (SELECT record FROM appearances WHERE conversation = ?)"
+)
 
 
 class NotFound(LimpetError):
@@ -27,6 +31,7 @@ class Sources:
         """Why the archive could not be read when that was last tried."""
         self._store: Store | None = None
         self._lock = threading.Lock()
+        self._is_side_call: dict[str, bool] = {}  # By a conversation's last request.
 
     def __enter__(self) -> Self:
         return self
@@ -69,6 +74,22 @@ class Sources:
         store = self.store
         return store.ledger.conversations.select("ORDER BY last_seen DESC, id") if store else []
 
+    def listed(self) -> list[ConversationRow]:
+        """The conversations less those that are only a client's side call, such as its request for a title."""
+        rows, known = self.conversations(), self._is_side_call
+        if new := [row for row in rows if row.last_request not in known]:
+            with self.archive() as archive:
+                known = known | {row.last_request: _is_side_call(self.required_store(), archive, row) for row in new}
+            self._is_side_call = {row.last_request: known[row.last_request] for row in rows}
+        return [row for row in rows if not known[row.last_request]]
+
+    def latest(self) -> ConversationRow:
+        """The conversation that was active last. A subagent's is passed over."""
+        rows, store = self.listed(), self.required_store()
+        if not rows:
+            raise NotFound(f"no conversation is recorded in {self.settings.state_dir}.")
+        return next((row for row in rows if not is_subagent(store, row)), rows[0])
+
     def named(self, name: str) -> list[ConversationRow]:
         """A conversation by its id or the start of it, or those of a client's session, the main one first."""
         rows = {row.id: row for row in self.conversations()}
@@ -76,9 +97,25 @@ class Sources:
         return sorted((rows[one] for one in picked), key=lambda row: (row.session != name, -row.items))
 
     def why_empty(self) -> str:
-        if self.conversations():
+        if self.listed():
             return "No conversation matches. `--days 0` covers all time."
         return f"No conversations yet in {self.settings.state_dir}. Start one with `limpet claude` or `limpet codex`."
+
+
+def _is_side_call(store: Store, archive: Archive | None, row: ConversationRow) -> bool:
+    turns = "WHERE conversation = ? AND side_call IS NULL"
+    if store.ledger.requests.first(f"{turns} AND items <> ?", row.id, row.items):
+        return False
+    if not store.ledger.requests.first(turns, row.id):
+        return True
+    # Requests of an earlier release are unmarked, so a conversation of one request is told by its archived prompt.
+    return archive is not None and any(side_call(record.text) for record in archive.records(_IN_THE_USERS_ROLE, row.id))
+
+
+def is_subagent(store: Store, row: ConversationRow) -> bool:
+    """By its first request, since a subagent that inherits a history joins its parent's conversation."""
+    first = store.ledger.requests.first("WHERE conversation = ? ORDER BY at", row.id)
+    return first is not None and "/" in (first.session or "")
 
 
 def pick(name: str, sessions: Mapping[str, str | None]) -> list[str]:

@@ -1,9 +1,10 @@
 """Sums over requests, and how they are reported. What is unknown is counted apart and never added as zero."""
 
+from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from proxy.insight.wording import count
 
@@ -20,6 +21,22 @@ REASONING_DROPPED = (
     "Some of the model's earlier reasoning was dropped, or flagged as not matching its history, in {}. Your messages "
     "and files are intact. If you always resumed this conversation through Limpet, please report this."
 )
+
+
+class Unpriced(NamedTuple):
+    """Why a request with token counts has no dollar figure."""
+
+    model: str | None = None
+    has_price: bool = False
+    """The price is known, so it is a count that is missing."""
+
+    def note(self, requests: int) -> str:
+        cause = (
+            "came back without the cache counts that its price depends on: left out of dollars."
+            if self.has_price
+            else "had no known price: left out of dollars. Add one under `prices` in your settings."
+        )
+        return f"{count(requests, 'request')} to {self.model or 'an unnamed model'} {cause}"
 
 
 @dataclass(slots=True)
@@ -63,10 +80,13 @@ class Totals:
     shadow_usd: float = 0.0
     judge_usd: float = 0.0
     unpriced_rounds: int = 0
+    unpriced: tuple[Unpriced, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def of(cls, parts: Iterable["Totals"]) -> Self:
-        return cls(*map(sum, zip(*map(_values, parts), strict=True)))
+        parts = list(parts)
+        unpriced = tuple(one for part in parts for one in part.unpriced)
+        return cls(*map(sum, zip(*map(_values, parts), strict=True)), unpriced=unpriced)
 
     @property
     def net_tokens(self) -> int:
@@ -129,15 +149,15 @@ class Totals:
         return {name: amount and round(amount, 6) for name, amount in amounts.items()}
 
     def _caveats(self) -> list[str]:
-        unpriced = self.reported - self.priced
+        unpriced = Counter(self.unpriced or [Unpriced()] * (self.reported - self.priced))
         notes = [
             (self.unreported, "request", "came back without token counts: left out of tokens and dollars."),
-            (unpriced, "request", "had no known price or cache counts: left out of dollars. See the prices setting."),
             (self.unpriced_rounds, "judge round", "had an unknown cost, so the true net is lower than the known part."),
             (self.cut_short, "answer", "ended before the output was counted, so somewhat more was spent."),
             (self.client_binding_errors, "request", REFUSED_AFTER_CLIENTS_EDIT),
         ]
-        return [f"{count(number, noun)} {rest}" for number, noun, rest in notes if number]
+        of_prices = [why.note(number) for why, number in unpriced.most_common()]
+        return of_prices + [f"{count(number, noun)} {rest}" for number, noun, rest in notes if number]
 
     def _warnings(self) -> list[str]:
         notes = [
@@ -148,7 +168,7 @@ class Totals:
         return [text.format(count(number, "request")) for number, text in notes if number]
 
 
-_values = attrgetter(*(field.name for field in fields(Totals)))
+_values = attrgetter(*(one.name for one in fields(Totals) if not one.kw_only))
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -3,9 +3,13 @@ import tomllib
 
 import pytest
 
+from policies.actions import describe
+from policies.conversation import Call
+from policies.decision import JUDGE, Decision, Edit
 from proxy.archive import archive_path
 from proxy.costs.rates import no_rates
 from proxy.insight.details import conversation_detail, find_result, result_detail
+from proxy.insight.results import protections, recalled_ranges
 from proxy.insight.sources import Sources
 from tests.support.dialogue import RECALL, source
 from tests.support.recorded import dialogue_in, timed_proxy
@@ -86,3 +90,27 @@ async def test_without_the_archive_the_omitted_lines_are_still_shown(start, simu
     [cut] = results(proxy.settings)
     assert not cut["is_archived"] and cut["label"] == "cat cart.py"
     assert source("cart").endswith(joined(cut, "original")) and "cart_step_5" in joined(cut, "original")
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        ("cat '/work/my app/[id].py'", "limpet protect 'my app/[[]id].py'"),
+        ("pytest -q tests/test_cart.py", "limpet protect tests/test_cart.py"),
+        ("rg a/b.c src/cart", "limpet protect src/cart"),
+        ("go test ./...", "limpet protect --tool Bash"),
+        ("git diff origin/main", "limpet protect --tool Bash"),
+        ("python -c 'import os; print(open(\"a/b.py\").read())'", "limpet protect --tool Bash"),
+        ('for name in a b; do cat "$name"; done', "limpet protect --tool Bash"),
+        ("curl https://example.com/page.html", "limpet protect --tool Bash"),
+    ],
+)
+def test_the_advice_names_a_path_only_if_the_call_has_one(command, advice):
+    action = describe(Call("", "Bash", command, {"command": command}))
+    decision = Decision("key", (Edit(0, 0, 9, "", JUDGE, 1, 2),))
+    assert protections(decision, action, "/work")[0].command == advice
+
+
+def test_lines_that_came_back_twice_count_once():
+    recalls = [Edit(0, 0, 0, "", "recall", *lines) for lines in ((1, 12), (11, 14), (20, 20), (90, 99))]
+    assert recalled_ranges(Edit(0, 0, 9, "", JUDGE, 10, 30), recalls) == [(10, 14), (20, 20)]

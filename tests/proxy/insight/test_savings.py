@@ -85,7 +85,7 @@ def test_the_judge_is_paid_for_out_of_the_saving():
     ("second", "rounds", "caveat"),
     [
         (answered("b", model=None), [], "no known price"),
-        (answered("b", cache_read=None), [], "no known price or cache counts"),
+        (answered("b", cache_read=None), [], "without the cache counts"),
         (answered("b", input=None), [], "without token counts"),
         (answered("b", saved_chars=0), [JudgeRow("a", "c", 0, "jev")], "unknown cost"),
     ],
