@@ -38,7 +38,7 @@ class Api:
     def _everything(self, query: Mapping[str, str]) -> dict[str, Any]:
         days = _number(query, "days", MAX_DAYS)
         selection = Selection(days, query.get("project") or None, query.get("client") or None)
-        rows = self.sources.conversations()
+        rows = self.sources.listed()
         return {
             "recorded": len(rows),
             "all_projects": sorted({row.project for row in rows if row.project}),

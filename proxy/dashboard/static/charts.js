@@ -2,10 +2,10 @@
 
 import { h, svg } from "./dom.js";
 import { compact } from "./format.js";
+import { patch } from "./patch.js";
 
 const MARGIN = { left: 42, right: 4, top: 16, bottom: 20 };
 const WIDEST_BAR = 36;
-const cursors = new Map(); // By chart, so that a live update leaves the cursor where it was.
 
 export const key = (colour, text) => h(`span.key.c-${colour}`, text);
 
@@ -66,15 +66,15 @@ export const flag = ({ x, y }, index, value) =>
   svg("path.mark.c-miss", { d: `M${x(index)},${y(value) - 3}l-6,-11h12z` });
 
 /** `values` set the vertical scale; `draw(scale)` gives the shapes; `describe(index)` is the cursor's text. */
-export function chart({ id, title, height, size, values, label, draw, describe }) {
+export function chart(plan) {
   const readout = h("p.readout", { "aria-live": "polite" });
-  const cursor = svg("rect.cursor", { y: MARGIN.top, height: height - MARGIN.top - MARGIN.bottom });
+  const cursor = svg("rect.cursor", { y: MARGIN.top, height: plan.height - MARGIN.top - MARGIN.bottom });
   let scale;
+  let at; // The cursor's index, if it is shown.
 
   function point(index) {
-    const at = index === undefined ? undefined : Math.max(0, Math.min(size - 1, index));
-    cursors.set(id, at);
-    readout.replaceChildren(h("span", describe(at ?? size - 1)));
+    at = index === undefined ? undefined : Math.max(0, Math.min(plan.size - 1, index));
+    patch(readout, [h("span", plan.describe(at ?? plan.size - 1))]);
     if (!scale) return;
     const width = at === undefined ? 0 : Math.max(2, Math.min(scale.band, WIDEST_BAR + 12));
     cursor.setAttribute("x", scale.x(at ?? 0) - width / 2);
@@ -82,36 +82,43 @@ export function chart({ id, title, height, size, values, label, draw, describe }
   }
 
   function move(event) {
-    const at = cursors.get(id) ?? size - 1;
-    const to = { ArrowLeft: at - 1, ArrowRight: at + 1, PageUp: at - 10, PageDown: at + 10, Home: 0, End: size }[
-      event.key
-    ];
-    if (to === undefined || event.altKey || event.metaKey) return;
+    const from = at ?? plan.size - 1;
+    const steps = { ArrowLeft: -1, ArrowRight: 1, PageUp: -10, PageDown: 10, Home: -plan.size, End: plan.size };
+    if (!(event.key in steps) || event.altKey || event.metaKey) return;
     event.preventDefault();
-    point(to);
+    point(from + steps[event.key]);
+  }
+
+  function paint() {
+    const { height, size, values, label, draw } = plan;
+    const width = frame.clientWidth;
+    scale = scales(width, height, size, values);
+    frame.replaceChildren(
+      svg("svg", { width, height, "aria-hidden": true }, axes(scale, width, height, size, label), draw(scale), cursor),
+    );
+    point(at);
   }
 
   const frame = h("div.chart", {
-    id,
+    id: plan.id,
     tabindex: 0,
     role: "application",
-    "aria-label": `${title}. Use the arrow keys to read it.`,
+    "aria-label": `${plan.title}. Use the arrow keys to read it.`,
     keydown: move,
     pointermove: (event) =>
       point(Math.floor((event.clientX - frame.getBoundingClientRect().left - MARGIN.left) / scale.band)),
     pointerleave: () => point(undefined),
   });
-  frame.style.height = `${height}px`;
-  const resizing = new ResizeObserver(() => {
-    const width = frame.clientWidth;
-    if (!frame.isConnected) return resizing.disconnect();
-    scale = scales(width, height, size, values);
-    frame.replaceChildren(
-      svg("svg", { width, height, "aria-hidden": true }, axes(scale, width, height, size, label), draw(scale), cursor),
-    );
-    point(cursors.get(id));
-  });
+  frame.style.height = `${plan.height}px`;
+  const resizing = new ResizeObserver(() => (frame.isConnected ? paint() : resizing.disconnect()));
   resizing.observe(frame);
-  point(cursors.get(id));
-  return [frame, readout];
+  point(at);
+
+  function adopt(fresh) {
+    fresh.resizing.disconnect();
+    plan = fresh.plan;
+    paint();
+  }
+
+  return Object.assign(h("div.charted", { "data-key": plan.id }, frame, readout), { plan, resizing, adopt });
 }

@@ -1,15 +1,15 @@
 // One conversation: its context and cache by request, its misses, and the results that Limpet changed.
 
 import { area, bars, chart, dot, flag, key, line } from "./charts.js";
-import { card, disclosure, facts, h, meta, slot, table, tag } from "./dom.js";
-import { MEASURED, headline, ledger, orDash } from "./figures.js";
+import { changedResults } from "./changes.js";
+import { card, disclosure, facts, h, meta, table } from "./dom.js";
+import { MEASURED, headline, ledger } from "./figures.js";
 import { clientName, compact, count, moment, titleOf, whole } from "./format.js";
-
-const FIRST_RESULTS = 40;
+import { linkTo } from "./place.js";
 
 function heading(one) {
   const pause =
-    one.is_paused && h("p.note", "Paused: nothing new is cut. ", h("code", "limpet resume"), " ends the pause.");
+    one.is_paused && h("p.note", "Paused: nothing new is cut. To end the pause, run ", h("code.command", one.resume));
   const about = meta(
     one.project,
     clientName(one.client),
@@ -18,23 +18,23 @@ function heading(one) {
     moment(one.started),
     h("code", one.id),
   );
-  return [
-    h("div", h("p.small", h("a", { href: "#/", id: "back" }, "← All conversations")), h("h1", titleOf(one)), about),
-    pause,
-  ];
+  const back = h("a", { href: linkTo("/"), id: "back" }, "← All conversations");
+  return [h("div", h("p.small", back), h("h1", titleOf(one)), about), pause];
 }
 
+const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
 const outcome = ({ status }) =>
   status === null ? "no answer" : status >= 400 ? `refused with ${status}` : "no counts reported";
 
 function contextChart(id, requests) {
   const sent = requests.map((one) => one.input);
-  const isShadow =
-    requests.some((one) => one.shadow_tokens > 0) && requests.every((one) => one.without_limpet <= one.input);
-  const other = requests.map((one) =>
-    isShadow && one.input !== null ? one.input - one.shadow_tokens : one.without_limpet,
-  );
-  const [colour, otherName] = isShadow ? ["recall", "With shadow cuts"] : ["saved", "Without Limpet"];
+  const without = requests.map((one) => one.without_limpet);
+  const shadowed = requests.map((one) => (one.input === null ? null : one.input - one.shadow_tokens));
+  const differs = (values) => values.some((value, index) => value !== sent[index]);
+  const estimates = [
+    (differs(without) || !differs(shadowed)) && { colour: "saved", name: "without Limpet", values: without },
+    differs(shadowed) && { colour: "recall", name: "with shadow cuts", values: shadowed },
+  ].filter(Boolean);
   const marked = (isMarked, mark) => requests.map((one, index) => one.input !== null && isMarked(one) && mark(index));
   const draw = (scale) => [
     area(
@@ -43,8 +43,10 @@ function contextChart(id, requests) {
       sent,
       sent.map((value) => (value === null ? null : 0)),
     ),
-    area(scale, `band.c-${colour}`, other, sent),
-    line(scale, `dashed.c-${colour}`, other),
+    estimates.map(({ colour, values }) => [
+      area(scale, `band.c-${colour}`, values, sent),
+      line(scale, `dashed.c-${colour}`, values),
+    ]),
     line(scale, "c-sent", sent),
     requests.length < 12 && marked(Boolean, (index) => dot(scale, "sent", index, sent[index], 3.5)),
     marked(
@@ -53,7 +55,7 @@ function contextChart(id, requests) {
     ),
     marked(
       (one) => one.miss !== null,
-      (index) => flag(scale, index, Math.max(sent[index], other[index])),
+      (index) => flag(scale, index, Math.max(sent[index], without[index])),
     ),
   ];
   const describe = (index) => {
@@ -64,12 +66,13 @@ function contextChart(id, requests) {
       one.recalls && count(one.recalls, "recall"),
       one.miss?.explanation,
     ];
-    const sizes = `${whole(one.input)} tokens sent, about ${compact(other[index])} ${isShadow ? "with shadow cuts" : "without Limpet"}`;
+    const others = estimates.map(({ name, values }) => `, about ${compact(values[index])} ${name}`);
+    const sizes = `${whole(one.input)} tokens sent${others.join("")}`;
     return [`Request ${one.number}: ${sizes}`, ...events.filter(Boolean)].join(" · ");
   };
   const keys = [
     key("sent", "Sent (measured)"),
-    key(colour, `${otherName} (estimated)`),
+    estimates.map(({ colour, name }) => key(colour, `${capitalised(name)} (estimated)`)),
     key("recall.round", "Recall"),
     key("miss", "Cache miss"),
   ];
@@ -77,7 +80,7 @@ function contextChart(id, requests) {
   return card(
     shape.title,
     keys,
-    chart({ ...shape, values: [...sent, ...other], label: (index) => index + 1, draw, describe }),
+    chart({ ...shape, values: [...sent, ...without], label: (index) => index + 1, draw, describe }),
   );
 }
 
@@ -136,36 +139,8 @@ function signedBlocks({ signed }) {
 }
 
 function keptWhole(kept) {
-  const reasons = Object.entries(kept).map(([why, number]) => [why[0].toUpperCase() + why.slice(1), whole(number)]);
+  const reasons = Object.entries(kept).map(([why, number]) => [capitalised(why), whole(number)]);
   return card("Results sent whole, and why", null, reasons.length ? facts(reasons) : h("p.soft", "None so far."));
-}
-
-const RESULT_COLUMNS = [
-  ["Request", (one) => one.request],
-  [
-    "Call",
-    (one) => h("span.clip", h("a", { href: `#/r/${one.id}`, id: `open-${one.id}` }, h("code", one.label || one.id))),
-    "wide",
-  ],
-  [
-    "What happened",
-    (one) => [one.is_shadow && tag("shadow", "recall"), one.reasons.map(({ reason, name }) => tag(name, reason))],
-    "tight",
-  ],
-  ["Recalled", (one) => orDash(one.recalled), "number"],
-  ["Lines omitted", (one) => orDash(one.omitted_lines), "number"],
-  ["Characters saved", (one) => whole(one.saved_chars), "number"],
-];
-
-function results(all) {
-  const rest = all.slice(FIRST_RESULTS);
-  return card(
-    "Results that Limpet changed",
-    null,
-    all.length ? table(RESULT_COLUMNS, all.slice(0, FIRST_RESULTS)) : h("p.soft", "None. Every result was sent whole."),
-    rest.length > 0 &&
-      disclosure("later-results", count(rest.length, "later result"), () => table(RESULT_COLUMNS, rest)),
-  );
 }
 
 const REQUEST_COLUMNS = [
@@ -182,29 +157,25 @@ const REQUEST_COLUMNS = [
   ["Overhead", (one) => `${one.overhead_ms.toFixed(1)} ms`, "number"],
 ];
 
-export function conversationPage(id) {
-  const element = slot((one) => [
+function draw(one, place) {
+  document.title = `Conversation ${one.id.slice(0, 8)} · Limpet`; // Browsers keep and sync titles, so no text goes in.
+  const requests = () => table(REQUEST_COLUMNS, one.timeline);
+  return h(
+    "div.stack",
     heading(one),
     headline(one),
-    one.measured.input !== null && contextChart(id, one.timeline),
-    one.measured.cache_read !== null && cacheChart(id, one.timeline),
-    h("div.columns", ledger(one), misses(one)),
-    results(one.results),
+    one.measured.input !== null && contextChart(one.id, one.timeline),
+    one.measured.cache_read !== null && cacheChart(one.id, one.timeline),
+    h("div.columns", ledger(one, place), misses(one)),
+    changedResults(one.results, place),
     h("div.columns", keptWhole(one.kept_whole), signedBlocks(one)),
-    h(
-      "section.card",
-      disclosure("requests", `${count(one.requests, "request")}, as a table`, () =>
-        table(REQUEST_COLUMNS, one.timeline),
-      ),
-    ),
-  ]);
-  return {
-    name: "conversation",
-    element,
-    query: () => ({ id }),
-    show(data) {
-      document.title = `Conversation ${data.id.slice(0, 8)} · Limpet`; // Browsers keep and sync titles, so no text goes in.
-      element.show(data);
-    },
-  };
+    h("section.card", disclosure(place, "requests", `${count(one.requests, "request")}, as a table`, requests)),
+  );
 }
+
+export const conversationPage = {
+  name: "conversation",
+  defaults: { q: "", kind: "", recalled: "" },
+  query: (_, id) => ({ id }),
+  draw,
+};

@@ -11,7 +11,7 @@ function visible(text) {
   });
 }
 
-function nodes(children) {
+export function nodes(children) {
   const shown = [children].flat(Infinity).filter((child) => child || child === 0);
   return shown.map((child) => (child instanceof Node ? child : visible(String(child))));
 }
@@ -20,8 +20,10 @@ function build(element, classes, children) {
   if (classes.length) element.setAttribute("class", classes.join(" "));
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name, value);
-    else if (value !== undefined && value !== null) element.setAttribute(name, value);
+    if (typeof value === "function") {
+      element.listeners = { ...element.listeners, [name]: value }; // An update replaces them.
+      element.addEventListener(name, (event) => element.listeners?.[name]?.(event));
+    } else if (value !== undefined && value !== null) element.setAttribute(name, value);
   }
   for (const node of nodes(children)) element.append(node);
   return element;
@@ -38,41 +40,45 @@ export function svg(selector, ...children) {
   return build(document.createElementNS(SVG, tag), classes, children);
 }
 
-/** A part of a page that is redrawn only when its data changes, and keeps focus and open sections when it is. */
-export function slot(draw) {
-  const element = h("div.stack");
-  let drawn;
-  element.show = (...data) => {
-    const state = JSON.stringify(data);
-    if (state === drawn) return;
-    drawn = state;
-    const focused = element.contains(document.activeElement) && document.activeElement.id;
-    const opened = [...element.querySelectorAll("details[open]")].map((details) => details.id);
-    element.replaceChildren(...nodes(draw(...data)));
-    for (const id of opened) document.getElementById(id)?.reopen();
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+/** A section that stays as the reader left it. Its content is built only while it is open. */
+export function disclosure(place, id, title, draw) {
+  const isOpen = place.opened.has(id);
+  const click = (event) => {
+    event.preventDefault(); // The browser would open it by itself, and an update in between would close it again.
+    place.setOpen(id, !isOpen);
   };
-  return element;
+  const summary = h("summary", { id: `${id}-title`, click }, title);
+  return h("details", { id, open: isOpen ? "" : null }, summary, isOpen && draw());
 }
 
-/** A closed section whose content is built when it is first opened. */
-export function disclosure(id, title, draw) {
-  const details = h("details", { id }, h("summary", { id: `${id}-title` }, title));
-  const fill = () => details.children.length === 1 && details.append(...nodes(draw()));
-  details.addEventListener("toggle", fill);
-  details.reopen = () => {
-    fill();
-    details.open = true;
-  };
-  return details;
+/** A list of `[value, text]`, bound to the place's choice of that name. */
+export function choice(place, name, label, options, change = (changes) => place.choose(changes)) {
+  const chosen = place.choices[name];
+  const listed = options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
+  return h(
+    "select",
+    { id: name, "aria-label": label, change: (event) => change({ [name]: event.target.value }) },
+    listed.map(([value, text]) =>
+      h("option", { value, "data-key": value, selected: value === chosen ? "" : null }, text),
+    ),
+  );
 }
 
+/** The page's one search box, bound to the choice `q`. */
+export function search(place, label, placeholder, change = (changes) => place.choose(changes)) {
+  const input = (event) => change({ q: event.target.value });
+  const named = { placeholder, "aria-label": label, "aria-keyshortcuts": "/" };
+  return h("input", { id: "search", type: "search", value: place.choices.q, ...named, input });
+}
+
+/** A title that is a string also tells the card from its neighbours in an update. */
 export function card(title, extras, ...body) {
-  return h("section.card", h("div.row", h("h2.grow", title), extras), body);
+  const key = { "data-key": typeof title === "string" ? title : null };
+  return h("section.card", key, h("div.row", h("h2.grow", title), extras), body);
 }
 
-/** Each column is [heading, cell of a row, class]. */
-export function table(columns, rows) {
+/** Each column is [heading, cell of a row, classes]. A `minor` column gives way on a narrow screen. */
+export function table(columns, rows, keyOf = (row) => row.id) {
   const classed = (tag, name) => (name ? `${tag}.${name}` : tag);
   const head = h(
     "tr",
@@ -81,6 +87,7 @@ export function table(columns, rows) {
   const body = rows.map((row) =>
     h(
       "tr",
+      { "data-key": keyOf(row) },
       columns.map(([, cell, name]) => h(classed("td", name), cell(row))),
     ),
   );

@@ -13,32 +13,32 @@ function tile(title, basis, figure, detail) {
   return h("section.card.tile", h("div.row", h("h2", title), basis), h("p.figure", figure), h("p.soft.small", detail));
 }
 
-const isOnlyShadow = ({ tokens }) => tokens?.shadow > 0 && !tokens.omitted;
+const hasShadow = ({ tokens }) => tokens?.shadow > 0;
+const isOnlyShadow = (report) => hasShadow(report) && !report.tokens.omitted;
+const isPartial = (usd) => usd?.net === null;
 
-function tokensTile(report) {
-  const { tokens } = report;
+function tokensTile({ tokens }) {
   if (!tokens) return tile("Net tokens saved", null, "unknown", "The provider has reported no counts.");
-  const without = compact(tokens.without_limpet);
-  if (isOnlyShadow(report)) {
-    const detail = `${percent(tokens.shadow_share)} of ${without} input tokens`;
-    return tile("Would have saved", ESTIMATED(), compact(tokens.shadow), detail);
-  }
-  const detail = `${percent(tokens.net_share)} of ${without} input tokens`;
+  const detail = `${percent(tokens.net_share)} of ${compact(tokens.without_limpet)} input tokens`;
   return tile("Net tokens saved", ESTIMATED(), signed(tokens.net, compact(tokens.net)), detail);
 }
 
-function dollarsTile(report) {
-  const { usd } = report;
+function dollarsTile({ usd }) {
   if (!usd) return tile("Net at API prices", null, "unknown", "No request could be priced.");
-  const spent = `${dollars(usd.spent)} spent`;
-  if (isOnlyShadow(report))
-    return tile("Would be worth", ESTIMATED(), dollars(usd.shadow), `At API prices, beside ${spent}`);
-  const isPartial = usd.net === null;
-  const detail = isPartial
+  const detail = isPartial(usd)
     ? "The known part only; see the note below"
-    : `${percent(usd.known_net_share)} of the bill; ${spent}`;
-  const basis = isPartial ? tag("partial", "warning") : ESTIMATED();
+    : `${percent(usd.known_net_share)} of the bill; ${dollars(usd.spent)} spent`;
+  const basis = isPartial(usd) ? tag("partial", "warning") : ESTIMATED();
   return tile("Net at API prices", basis, signed(usd.known_net, dollars(usd.known_net)), detail);
+}
+
+function shadowTiles({ tokens, usd }) {
+  const detail = `${percent(tokens.shadow_share)} of ${compact(tokens.without_limpet)} input tokens`;
+  const beside = usd ? `At API prices, beside ${dollars(usd.spent)} spent` : "No request could be priced.";
+  return [
+    tile("Would have saved", ESTIMATED(), compact(tokens.shadow), detail),
+    tile("Would be worth", ESTIMATED(), dollars(usd?.shadow), beside),
+  ];
 }
 
 export function headline(report) {
@@ -51,16 +51,16 @@ export function headline(report) {
   return [
     report.warnings.map((text) => h("p.note.alarm", text)),
     h(
-      "div.tiles",
-      tokensTile(report),
-      dollarsTile(report),
+      hasShadow(report) && !isOnlyShadow(report) ? "div.tiles.six" : "div.tiles",
+      !isOnlyShadow(report) && [tokensTile(report), dollarsTile(report)],
+      hasShadow(report) && shadowTiles(report),
       tile("Input read from cache", MEASURED(), percent(measured.cache_read_share), misses),
       tile("Tool output left out", MEASURED(), percent(measured.tool_output_left_out_share), recalls),
     ),
-    tokens?.shadow > 0 &&
+    hasShadow(report) &&
       h(
         "p.note.info",
-        `Shadow mode sent everything. Its cuts would have left out about ${compact(tokens.shadow)} tokens. `,
+        `Shadow mode changes nothing. Its cuts would have left out about ${compact(tokens.shadow)} tokens. `,
         "That is an upper bound: it cannot know what the agent would have recalled.",
       ),
     report.caveats.map((text) => h("p.note", text)),
@@ -76,21 +76,25 @@ const METHOD = [
   "On a subscription you do not pay these prices. Fewer tokens stretch its limits instead.",
 ];
 
-export function ledger({ tokens, usd }) {
+export function ledger({ tokens, usd }, place) {
   const less = (amount) => (amount === null || amount === undefined ? null : -amount);
   const rows = [
     ["Left out of requests", compact(tokens?.omitted), dollars(usd?.omitted)],
     ["Recalls: their text and extra requests", compact(less(tokens?.recalls)), dollars(less(usd?.recalls))],
     ["Cache rewrites caused by Limpet", "", dollars(less(usd?.cache_rewrites))],
     ["Judge", "", dollars(less(usd?.judge))],
-    ["Net saving", signed(tokens?.net, compact(tokens?.net)), signed(usd?.net, dollars(usd?.net))],
+    [
+      isPartial(usd) ? "Net saving (in dollars, the known part)" : "Net saving",
+      signed(tokens?.net, compact(tokens?.net)),
+      signed(usd?.known_net, dollars(usd?.known_net)),
+    ],
   ];
   const columns = [
     [h("span.unseen", "Item"), (row) => row[0]],
     ["Tokens", (row) => row[1], "number"],
     ["At API prices", (row) => row[2], "number"],
   ];
-  const method = disclosure("method", "How this is worked out", () =>
+  const method = disclosure(place, "method", "How this is worked out", () =>
     h(
       "div.stack.soft",
       METHOD.map((text) => h("p", text)),
@@ -99,15 +103,25 @@ export function ledger({ tokens, usd }) {
   return card("From cuts to net saving", ESTIMATED(), h("div.ledger", table(columns, rows)), h("div.small", method));
 }
 
-/** A row's saving, for lists. */
-export function saving(report) {
-  const { tokens } = report;
-  if (!tokens) return h("span.soft", "unknown");
-  if (isOnlyShadow(report)) return [tag("shadow", "recall"), ` ${compact(tokens.shadow)}`];
-  return signed(tokens.net, compact(tokens.net));
-}
+/** A list's cell: the real figure, and beneath it any that shadow mode estimates. */
+const savingCell = (real, shadow) => (report) => [
+  !isOnlyShadow(report) && real(report),
+  hasShadow(report) && h("div", tag("shadow", "recall"), " ", shadow(report)),
+];
 
-export const share = (report) =>
-  h("span.soft", percent(report.tokens?.[isOnlyShadow(report) ? "shadow_share" : "net_share"]));
+export const saving = savingCell(
+  ({ tokens }) => (tokens ? signed(tokens.net, compact(tokens.net)) : h("span.soft", "unknown")),
+  ({ tokens }) => compact(tokens.shadow),
+);
+
+export const worth = savingCell(
+  ({ usd }) => [isPartial(usd) && [tag("partial", "warning"), " "], signed(usd?.known_net, dollars(usd?.known_net))],
+  ({ usd }) => dollars(usd?.shadow),
+);
+
+export const share = (report) => [
+  !isOnlyShadow(report) && h("div.soft", percent(report.tokens?.net_share)),
+  hasShadow(report) && h("div.soft", percent(report.tokens.shadow_share)),
+];
 
 export const orDash = (number) => (number === 0 ? h("span.soft", "–") : whole(number));

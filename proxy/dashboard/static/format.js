@@ -3,10 +3,10 @@
 const CLIENTS = { "claude-code": "Claude Code", codex: "Codex", opencode: "opencode", other: "Other client" };
 const known = (write) => (value) => (value === null || value === undefined ? "unknown" : write(value));
 const withOptions = (options) => {
-  const format = new Intl.NumberFormat("en-US", options);
+  const format = new Intl.NumberFormat("en-US", { signDisplay: "negative", ...options });
   return known((value) =>
     format
-      .format(value || 0)
+      .format(value)
       .replace("-", "−")
       .replace("K", "k"),
   );
@@ -17,13 +17,27 @@ export const compact = withOptions({ notation: "compact", maximumSignificantDigi
 export const percent = withOptions({ style: "percent", minimumFractionDigits: 1, maximumFractionDigits: 1 });
 export const score = withOptions({ maximumSignificantDigits: 2 });
 const cents = withOptions({ style: "currency", currency: "USD" });
-const fractions = withOptions({ style: "currency", currency: "USD", minimumFractionDigits: 4 });
-export const dollars = (amount) => (amount && Math.abs(amount) < 0.01 ? fractions : cents)(amount);
+const fractions = withOptions({ style: "currency", currency: "USD", maximumFractionDigits: 6 });
+
+/** Cents, or two significant digits where cents would show fewer, as in the terminal. */
+export const dollars = (amount) =>
+  amount && Math.abs(amount) < 0.1 ? fractions(Number(amount.toPrecision(2))) : cents(amount);
 
 export const count = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : noun.endsWith("s") ? "es" : "s"}`;
 export const clientName = (client) => CLIENTS[client] ?? client;
-export const projectName = (path) => path?.split(/[\\/]/).filter(Boolean).at(-1) ?? path ?? "No project";
 export const titleOf = (conversation) => conversation.title ?? `Conversation ${conversation.id.slice(0, 8)}`;
+
+/** Names each folder by as much of the end of its path as tells it from the others. */
+export function projectNamer(paths) {
+  const tail = (path, length) => path.split(/[\\/]/).filter(Boolean).slice(-length).join("/");
+  const nameOf = (path, length = 1) => {
+    const name = tail(path, length);
+    if (!paths.some((other) => other !== path && tail(other, length) === name)) return name || path;
+    return name === tail(path, length + 1) ? path : nameOf(path, length + 1);
+  };
+  const names = new Map(paths.map((path) => [path, nameOf(path)]));
+  return (path) => names.get(path) ?? path ?? "No project";
+}
 
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
 const MOMENT = new Intl.DateTimeFormat(undefined, {

@@ -1,10 +1,11 @@
 // Pages with no figures on them.
 
 import { facts, h } from "./dom.js";
+import { linkTo } from "./place.js";
 
 const page = (title, ...body) => h("section.card.welcome", h("h1", title), body);
 
-export const loading = () => h("p.card.loading.soft", "Adding up…");
+export const loading = () => h("p.card.loading.soft", "Loading…");
 
 export const locked = () =>
   page(
@@ -21,7 +22,7 @@ export const failed = (error) =>
   page(
     "That could not be shown",
     h("p", error ?? "The server failed. Its log has the trace."),
-    h("p", h("a", { href: "#/" }, "All conversations")),
+    h("p", h("a", { href: linkTo("/") }, "All conversations")),
   );
 
 export const welcome = () =>

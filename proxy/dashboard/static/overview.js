@@ -1,10 +1,11 @@
 // The front page: a period's totals, and its conversations.
 
 import { bars, chart, key } from "./charts.js";
-import { card, facts, h, meta, slot, table, tag } from "./dom.js";
-import { ESTIMATED, MEASURED, headline, ledger, orDash, saving, share } from "./figures.js";
-import { ago, clientName, compact, count, day, moment, percent, projectName, titleOf, whole } from "./format.js";
+import { card, choice, facts, h, meta, search, table, tag } from "./dom.js";
+import { ESTIMATED, MEASURED, headline, ledger, orDash, saving, share, worth } from "./figures.js";
+import { ago, clientName, compact, count, day, moment, percent, projectNamer, titleOf, whole } from "./format.js";
 import { loading, welcome } from "./messages.js";
+import { linkTo } from "./place.js";
 
 const PERIODS = [
   ["1", "Today"],
@@ -13,6 +14,7 @@ const PERIODS = [
   ["", "All time"],
 ];
 const DEFAULTS = { days: "30", project: "", client: "", q: "", limit: "25" };
+const MORE_CONVERSATIONS = 200;
 const MOST_GROUPS = 12;
 const DAY_MILLISECONDS = 86_400_000;
 
@@ -37,7 +39,8 @@ function byDay(stats) {
   const describe = (index) => {
     const { tokens, requests } = days[index];
     const wouldSave = tokens?.shadow ? `; shadow mode would have saved ${compact(tokens.shadow)}` : "";
-    const saved = `${compact(tokens?.net)} tokens saved (${percent(tokens?.net_share)}) in ${count(requests, "request")}`;
+    const amount = `${compact(tokens?.net)} tokens saved (${percent(tokens?.net_share)})`;
+    const saved = `${amount} in ${count(requests, "request")}`;
     return `${day(days[index].day)}: ${requests ? saved + wouldSave : "no requests"}`;
   };
   const keys = [
@@ -51,11 +54,11 @@ function byDay(stats) {
     bars(scale, "recall", days.length, (index) => [Math.max(0, net[index]), top[index]]),
   ];
   const label = (index) => day(days[index].day);
-  const shape = { id: "days", title, height: 204, size: days.length, values: [...net, ...top] };
+  const shape = { id: "by-day", title, height: 204, size: days.length, values: [...net, ...top] };
   return card(title, [keys, ESTIMATED()], chart({ ...shape, label, draw, describe }));
 }
 
-function conversationCell(one) {
+function conversationCell(one, projectName) {
   const about = meta(h("span", { title: one.project }, projectName(one.project)), clientName(one.client), one.model);
   about.classList.add("small", "clip");
   const tags = [
@@ -63,133 +66,95 @@ function conversationCell(one) {
     one.is_paused && tag("paused", "warning"),
     one.is_subagent && tag("subagent"),
   ];
-  const link = h("a", { href: `#/c/${one.id}`, id: `open-${one.id}` }, titleOf(one));
-  return [h("span.clip", tags, tags.some(Boolean) && " ", link), about];
+  const link = h("a.clip", { href: linkTo(`/c/${one.id}`), id: `open-${one.id}`, title: one.title }, titleOf(one));
+  return [h("div.tagged", tags, link), about];
 }
 
-const CONVERSATION_COLUMNS = [
-  ["Conversation", conversationCell, "wide"],
-  ["Requests", (one) => whole(one.requests), "number"],
-  ["Input", (one) => compact(one.measured.input), "number"],
-  ["From cache", (one) => percent(one.measured.cache_read_share), "number"],
-  ["Misses", (one) => orDash(one.measured.cache_misses), "number"],
-  ["Recalls", (one) => orDash(one.measured.recalls), "number"],
+const conversationColumns = (projectName) => [
+  ["Conversation", (one) => conversationCell(one, projectName), "wide"],
+  ["Requests", (one) => whole(one.requests), "number.minor"],
+  ["Input", (one) => compact(one.measured.input), "number.minor"],
+  ["From cache", (one) => percent(one.measured.cache_read_share), "number.minor"],
+  ["Misses", (one) => orDash(one.measured.cache_misses), "number.minor"],
+  ["Recalls", (one) => orDash(one.measured.recalls), "number.minor"],
   ["Net saved", saving, "number"],
-  ["Share", share, "number"],
-  ["Last active", (one) => h("span.soft", { title: moment(one.last_seen) }, ago(one.last_seen)), "number"],
+  ["Share", share, "number.minor"],
+  ["Last active", (one) => h("span.soft", { title: moment(one.last_seen) }, ago(one.last_seen)), "number.minor"],
 ];
 
-function groups(title, rows, nameOf) {
-  const columns = [
-    [title, (one) => h("span.clip", { title: one.name }, nameOf(one.name)), "wide"],
-    ["Conversations", (one) => whole(one.conversations), "number"],
-    ["Input", (one) => compact(one.measured.input), "number"],
-    ["Net saved", saving, "number"],
-    ["Share", share, "number"],
-  ];
-  const rest = rows.length > MOST_GROUPS && h("p.soft.small", `And ${whole(rows.length - MOST_GROUPS)} smaller ones.`);
-  return card(`By ${title.toLowerCase()}`, null, table(columns, rows.slice(0, MOST_GROUPS)), rest);
-}
-
-function breakdown({ projects, clients, miss_causes: causes }) {
-  const missed =
-    causes.length > 0 &&
-    card("Cache misses by cause", MEASURED(), facts(causes.map((one) => [one.name, whole(one.misses)])));
-  return h(
-    "div.columns",
-    groups("Project", projects, projectName),
-    h("div.stack", groups("Client", clients, clientName), missed),
-  );
-}
-
-/** Folders that share a name are told apart by their whole path. */
-function projectOptions(paths) {
-  const names = paths.map(projectName);
-  return paths.map((path, index) => [
-    path,
-    names.indexOf(names[index]) === names.lastIndexOf(names[index]) ? names[index] : path,
-  ]);
-}
-
-export function overviewPage(parameters, refresh) {
-  const state = Object.fromEntries(
-    Object.entries(DEFAULTS).map(([name, value]) => [name, parameters.get(name) ?? value]),
-  );
-
-  function set(changes) {
-    Object.assign(state, { limit: DEFAULTS.limit }, changes);
-    const changed = Object.entries(state).filter(([name, value]) => value !== DEFAULTS[name]);
-    history.replaceState(null, "", changed.length ? `#/?${new URLSearchParams(changed)}` : "#/");
-    refresh();
-  }
-
-  function choice(name, label, options) {
-    const listed = options.some(([value]) => value === state[name])
-      ? options
-      : [...options, [state[name], state[name]]];
-    const attributes = { id: name, "aria-label": label, change: (event) => set({ [name]: event.target.value }) };
-    return h(
-      "select",
-      attributes,
-      listed.map(([value, text]) => h("option", { value, selected: value === state[name] ? "" : null }, text)),
-    );
-  }
-
-  const filters = slot((projects, clients) =>
-    h(
-      "div.row",
-      h("h1.grow", "Overview"),
-      choice("project", "Project", [["", "All projects"], ...projectOptions(projects)]),
-      choice("client", "Client", [["", "All clients"], ...clients.map((client) => [client, clientName(client)])]),
-      choice("days", "Period", PERIODS),
-    ),
-  );
-  const totals = slot((stats) => {
-    if (!stats) return loading();
-    return stats.conversations > 0 && [headline(stats), h("div.columns", byDay(stats), ledger(stats))];
-  });
-  const list = slot((conversations, matching) => [
+function conversationList({ conversations, matching }, place, projectName, filter) {
+  const click = () => place.choose({ limit: String(conversations.length + MORE_CONVERSATIONS) });
+  return card(
+    "Conversations",
+    search(place, "Filter conversations", "Words, project or id", filter),
     matching
-      ? table(CONVERSATION_COLUMNS, conversations)
+      ? table(conversationColumns(projectName), conversations)
       : h("p.soft", "No conversation matches. Try a longer period, or fewer filters."),
     matching > conversations.length &&
       h(
         "div.row",
-        h(
-          "button",
-          { id: "more", type: "button", click: () => set({ limit: String(conversations.length + 200) }) },
-          "Show more",
-        ),
+        h("button", { id: "more", type: "button", click }, "Show more"),
         h("span.soft.small", `${whole(conversations.length)} of ${whole(matching)}`),
       ),
-  ]);
-  const search = h("input", {
-    id: "search",
-    type: "search",
-    value: state.q,
-    placeholder: "Filter by task or id",
-    "aria-label": "Filter conversations",
-    "aria-keyshortcuts": "/",
-    input: (event) => set({ q: event.target.value }),
-  });
-  const problem = slot((text) => text && h("p.note", `Titles and originals are missing: ${text}`));
-  const rest = slot((stats) => stats?.conversations > 0 && breakdown(stats));
-  const full = h("div.stack", filters, problem, totals, card("Conversations", search, list), rest);
-  const empty = welcome();
-
-  return {
-    name: "overview",
-    query() {
-      return this.element ? state : { ...state, quick: 1 };
-    },
-    show(data) {
-      this.isIncomplete = !data.stats;
-      this.element = data.recorded ? full : empty;
-      filters.show(data.all_projects, data.all_clients);
-      problem.show(data.archive_problem);
-      totals.show(data.stats);
-      list.show(data.conversations, data.matching, Math.floor(Date.now() / 60_000));
-      rest.show(data.stats);
-    },
-  };
+  );
 }
+
+function groups(title, rows, nameOf) {
+  const nameCell = (one) => [
+    h("span.clip", { title: one.name }, nameOf(one.name)),
+    one.subfolders > 0 && h("span.clip.soft.small", `with ${count(one.subfolders, "subfolder")}`),
+  ];
+  const columns = [
+    [title, nameCell, "wide"],
+    ["Conversations", (one) => whole(one.conversations), "number.minor"],
+    ["Input", (one) => compact(one.measured.input), "number.minor"],
+    ["Net saved", saving, "number"],
+    ["Share", share, "number.minor"],
+    ["At API prices", worth, "number"],
+  ];
+  const shown = table(columns, rows.slice(0, MOST_GROUPS), (one) => one.name);
+  const rest = rows.length > MOST_GROUPS && h("p.soft.small", `And ${whole(rows.length - MOST_GROUPS)} smaller ones.`);
+  return card(`By ${title.toLowerCase()}`, ESTIMATED(), shown, rest);
+}
+
+function breakdown({ folders, clients, miss_causes: causes }, projectName) {
+  return [
+    groups("Project", folders, projectName),
+    groups("Client", clients, clientName),
+    causes.length > 0 &&
+      card("Cache misses by cause", MEASURED(), facts(causes.map((one) => [one.name, whole(one.misses)]))),
+  ];
+}
+
+function draw(data, place) {
+  if (!data.recorded) return welcome();
+  const { stats, all_projects: projects, all_clients: clients } = data;
+  const projectName = projectNamer(projects);
+  const filter = (changes) => place.choose({ limit: DEFAULTS.limit, ...changes });
+  const among = (name, label, all, values, nameOf) =>
+    choice(place, name, label, [["", all], ...values.map((value) => [value, nameOf(value)])], filter);
+  const hasTotals = stats?.conversations > 0;
+  return h(
+    "div.stack",
+    h(
+      "div.row",
+      h("h1.grow", "Overview"),
+      among("project", "Project", "All projects", projects, projectName),
+      among("client", "Client", "All clients", clients, clientName),
+      choice(place, "days", "Period", PERIODS, filter),
+    ),
+    data.archive_problem && h("p.note", `Titles and originals are missing: ${data.archive_problem}`),
+    !stats && loading(),
+    hasTotals && [headline(stats), h("div.columns", byDay(stats), ledger(stats, place))],
+    conversationList(data, place, projectName, filter),
+    hasTotals && breakdown(stats, projectName),
+  );
+}
+
+export const overviewPage = {
+  name: "overview",
+  defaults: DEFAULTS,
+  // The list comes before the totals, unless there is a scroll to restore, which needs the whole page.
+  query: (place, _, isFirst) => (isFirst && !place.position?.top ? { ...place.choices, quick: 1 } : place.choices),
+  draw,
+};

@@ -1,48 +1,20 @@
-"""The dashboard in Chromium. Each test also fails on a script error, a broken policy or a request to another origin."""
+"""The dashboard in Chromium: its keyboard, its token, its themes, and text that must stay text."""
 
 import re
-from urllib.parse import urlsplit
+import time
 
 import pytest
-import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from proxy.dashboard import PATH
 from proxy.dashboard.access import issue_ticket, issue_token
 from proxy.settings import Settings
-from tests.support.browser import find_chromium, serving_dashboard
-from tests.support.recorded import MARKUP, dialogue_in, fill_ledger, record_sample, timed_proxy
+from tests.support.browser import serving_dashboard
+from tests.support.recorded import MARKUP, dialogue_in, fill_ledger, timed_proxy
 
 pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
-expect.set_options(timeout=60_000)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    path = find_chromium()
-    async with async_playwright() as playwright:
-        yield await playwright.chromium.launch(executable_path=path)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def served(tmp_path_factory):
-    sample = await record_sample(tmp_path_factory.mktemp("recorded"))
-    async with serving_dashboard(sample.settings) as url:
-        yield sample, url
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
-    problems, hosts = [], set()
-    context = await browser.new_context()
-    context.set_default_timeout(60_000)
-    context.on("weberror", lambda error: problems.append(error.error))
-    context.on("console", lambda said: said.text.startswith("Failed to load") or problems.append(said.text))
-    context.on("request", lambda request: hosts.add(urlsplit(request.url).netloc))
-    yield await context.new_page()
-    await context.close()
-    assert not problems
-    assert len(hosts) == 1
+NOTE_A_LOCK = """new MutationObserver(() => (window.wasLocked ||= /needs its token/.test(document.body?.textContent)))
+    .observe(document, { childList: true, subtree: true })"""
 
 
 async def tab_to(page, target):
@@ -69,8 +41,8 @@ async def test_the_keyboard_leads_from_the_overview_to_what_the_model_saw(page, 
     await tab_to(page, page.get_by_role("link", name="cat cart.py"))
     await page.keyboard.press("Enter")
 
-    await expect(page.locator(".piece.omitted header")).to_have_text(re.compile("Judged unneeded.*Score 0.*recalled"))
-    await expect(page.get_by_text('protect_paths = ["cart.py"]')).to_be_visible()
+    await expect(page.locator(".piece.omitted header")).to_have_text(re.compile("omitted.*Score 0.*recalled later"))
+    await expect(page.get_by_text("limpet protect cart.py", exact=True)).to_be_visible()
     await tab_to(page, page.get_by_role("button", name="As sent"))
     await page.keyboard.press("Enter")
     assert await page.locator(".output pre").text_content() == sample.sent
@@ -98,8 +70,26 @@ async def test_it_is_locked_until_it_has_a_ticket_and_then_shares_it_with_a_new_
     await page.goto(f"{front}#ticket={issue_ticket(sample.settings.state_dir)}")
     await expect(page.get_by_role("heading", name="Overview")).to_be_visible()
     other = await page.context.new_page()
+    await other.clock.install()
+    await other.clock.pause_at(time.time() + 60)  # However busy the machine, the wait for an answer cannot run out.
+    await other.add_init_script(NOTE_A_LOCK)
     await other.goto(f"{front}#/c/{sample.shop}")
     await expect(other.get_by_role("heading", name="Fix the cart's rounding.")).to_be_visible()
+    assert not await other.evaluate("window.wasLocked")
+
+
+async def test_a_new_tab_neither_locks_a_valid_tab_nor_unlocks_a_revoked_one(page, tmp_path):
+    fill_ledger(settings := Settings(state_dir=tmp_path), conversations=1, requests=1)
+    async with serving_dashboard(settings) as url:
+        front, valid, new = url.partition("#")[0], await page.context.new_page(), await page.context.new_page()
+        await page.goto(url)
+        (tmp_path / "dashboard-token").unlink()
+        await valid.goto(f"{front}#token={issue_token(tmp_path)}")
+        await new.goto(front)
+        await expect(new.get_by_role("heading", name="Overview")).to_be_visible()
+        for tab, heading in ((valid, "Overview"), (page, "This page needs its token")):
+            await tab.reload()
+            await expect(tab.get_by_role("heading", level=1)).to_have_text(heading)
 
 
 async def test_it_follows_the_systems_theme_until_told_otherwise_and_fits_a_phone(page, served):

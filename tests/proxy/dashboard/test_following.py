@@ -1,0 +1,212 @@
+"""Finding a cut in Chromium, keeping one's place on the way, and acting on it."""
+
+import re
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import expect
+
+from bench.simulator import Simulator
+from proxy.dashboard import PATH
+from proxy.dashboard.access import issue_token
+from proxy.settings import Settings
+from proxy.store import open_store
+from tests.support.browser import serving_dashboard
+from tests.support.dialogue import RECALL, source
+from tests.support.recorded import dialogue_in, fill_ledger, timed_proxy
+
+pytestmark = [pytest.mark.browser, pytest.mark.asyncio(loop_scope="module")]
+LONG_TASK = "Round the totals" + " and check every single line of the cart" * 6 + " with zeppelins."
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def work(tmp_path_factory):
+    """A running proxy with four conversations and a title call. The first is yielded too, with its first marker."""
+    with Simulator(clock=time.time) as simulator:
+        async with serving(tmp_path_factory.mktemp("work"), simulator) as (proxy, url):
+            opening = f"<command-name>/clear</command-name>\n<system_instruction>Hm.</system_instruction>{LONG_TASK}"
+            shop = dialogue_in("/work/shop", simulator, proxy, task=opening)
+            marker, first, _ = RECALL.search(await shop.read("cart")).groups()
+            await shop.read("prices")
+            await shop.run("cat copy.py", source("copy", 8))
+            await shop.run("cd /work/shop && cat copy.py | cat", source("copy", 8))
+            recall = f"limpet:recall {marker} {first}-{int(first) + 2}"
+            await shop.run(f"echo {recall}", recall)
+            await shop.say("Now mind the walrus.")
+            await shop.send()
+            for project, task in (("/work/shop/web", "Style it."), ("/old/shop", "Port it."), ("", "Just chat.")):
+                await dialogue_in(project, simulator, proxy, task=task).read(task[:4])
+            await dialogue_in("", simulator, proxy, task="Generate a title for this conversation:").ask()
+            yield proxy, url, shop, marker
+
+
+@asynccontextmanager
+async def serving(state_dir, simulator, **settings):
+    async with timed_proxy(state_dir, simulator, **settings) as proxy:
+        yield proxy, f"{proxy.url}{PATH}#token={issue_token(state_dir)}"
+
+
+def card(page, title):
+    return page.locator(".card", has=page.get_by_role("heading", name=title, exact=True))
+
+
+async def open_shop(page, url):
+    await page.goto(url)
+    await page.get_by_role("link", name="Round the totals").click()
+    await expect(page.get_by_role("link", name="cat cart.py")).to_be_visible()
+
+
+async def test_conversations_are_titled_and_found_by_the_humans_words(page, work):
+    await page.goto(work[1])
+    titles = card(page, "Conversations").get_by_role("link")
+    await expect(titles.filter(has_text="it.")).to_have_count(2)
+    await expect(titles.filter(has_text="Just chat.")).to_have_count(1)
+    await expect(titles).to_have_count(4)
+    for words, found in (("none", 0), ("zeppelins WALRUS", 1), ("clear", 0), ("walrus", 1)):
+        await page.get_by_label("Filter conversations").fill(words)
+        await expect(titles).to_have_count(found)
+    await expect(titles).to_have_text(LONG_TASK[:159].rstrip() + "…")
+
+
+async def test_results_are_filtered_by_text_kind_and_recall(page, work):
+    await open_shop(page, work[1])
+    calls = page.locator("td a")
+    await page.get_by_label("Recalled").select_option("yes")
+    await expect(calls).to_have_text(["cat cart.py"])
+    await page.get_by_label("Recalled").select_option("no")
+    await page.get_by_label("Kind").select_option(label="Already visible")
+    await expect(calls).to_have_text(["cat copy.py | cat"])
+    await page.get_by_label("Kind").select_option("")
+    await page.get_by_label("Filter results").fill("PRICES")
+    await expect(calls).to_have_text(["cat prices.py"])
+
+
+async def test_reload_back_and_the_links_back_keep_the_place(page, work):
+    await page.set_viewport_size({"width": 700, "height": 400})
+    await open_shop(page, f"{work[1]}/?q=walrus")
+    await page.get_by_label("Filter results").fill("cart")
+    await page.get_by_text("as a table").click()
+    await page.locator("#requests .scroll").evaluate("one => (one.scrollLeft = 90)")
+    link = page.get_by_role("link", name="cat cart.py")
+    await link.focus()
+    top = await page.evaluate("scrollY")
+    assert top > 400
+
+    async def expect_the_same_place():
+        await expect(link).to_be_focused()
+        await expect(page.get_by_label("Filter results")).to_have_value("cart")
+        assert await page.evaluate("[scrollY, document.querySelector('#requests .scroll').scrollLeft]") == [top, 90]
+
+    await page.reload()
+    await expect_the_same_place()
+    await page.keyboard.press("Enter")
+    await page.get_by_role("button", name="more lines").click()
+    await page.get_by_role("button", name="As sent").click()
+    await page.reload()
+    await expect(page.get_by_role("heading", name="What the model saw")).to_be_visible()
+    await page.get_by_role("button", name="Original").click()
+    await expect(page.locator(".piece.omitted")).to_contain_text("cart_step_6")
+    await page.go_back()
+    await expect_the_same_place()
+    await page.get_by_role("link", name="All conversations").click()
+    await expect(page.get_by_label("Filter conversations")).to_have_value("walrus")
+
+
+async def test_a_live_update_keeps_focus_selection_and_sideways_scroll(page, work):
+    _, url, shop, _ = work
+    await page.goto(url)
+    await page.locator("#by-day").focus()
+    await page.get_by_role("link", name="Round the totals").evaluate("one => getSelection().selectAllChildren(one)")
+    await shop.run("true", "Done.")
+    await expect(page.locator("td a").first).to_contain_text("Round the totals")  # Its row has moved to the top.
+    await expect(page.locator("#by-day")).to_be_focused()
+    assert (await page.evaluate("String(getSelection())")).startswith("Round the totals")
+
+    await page.set_viewport_size({"width": 500, "height": 700})
+    await page.get_by_role("link", name="Round the totals").click()
+    await page.get_by_text("as a table").click()
+    scroller, rows = page.locator("#requests .scroll"), page.locator("#requests tbody tr")
+    await scroller.evaluate("one => (one.scrollLeft = 90)")
+    before = await rows.count()
+    await shop.send()
+    await expect(rows).to_have_count(before + 1)
+    assert await scroller.evaluate("one => one.scrollLeft") == 90
+
+
+async def test_a_partial_recall_is_counted_and_a_later_one_leaves_the_span_unfolded(page, work):
+    _, url, shop, marker = work
+    await page.goto(f"{url}/r/{marker}")
+    gap = page.locator(".piece.omitted")
+    await expect(gap.locator("header")).to_contain_text(re.compile(r"3 of \d+ lines recalled later: lines \d+-\d+"))
+    await gap.get_by_role("button").click()
+    await shop.run(f"echo limpet:recall {marker} 100-101", f"limpet:recall {marker} 100-101")
+    await expect(gap.locator("header")).to_contain_text("5 of ")
+    await expect(gap).to_contain_text("cart_step_6")
+
+
+async def test_a_phone_shows_the_saving_and_a_focused_title_stays_in_its_cell(page, work):
+    await page.set_viewport_size({"width": 400, "height": 700})
+    await page.goto(work[1])
+    await expect(page.locator(".figure").first).to_be_in_viewport(ratio=1)
+    title = page.get_by_role("link", name="Round the totals")
+    await page.keyboard.press("Tab")
+    await title.focus()
+    saving = page.locator("tr", has=title).locator("td:visible").last
+    await expect(saving).to_be_in_viewport(ratio=1)
+    await expect(saving).to_have_text(re.compile(r"^[\d.−]+k?$"))
+    await saving.click(trial=True)  # It would fail if the title lay over the figure.
+
+
+async def test_a_projects_row_agrees_with_its_filter_and_has_dollars(page, work):
+    await page.goto(work[1])
+    rows = card(page, "By project").locator("tbody tr")
+    await expect(rows.filter(has_text="old/shop")).to_have_count(1)
+    shop = rows.filter(has_text="work/shop")
+    await expect(shop).to_contain_text("with 1 subfolder")
+    _, conversations, _, tokens, _, dollars = await shop.locator("td").all_text_contents()
+    await page.get_by_label("Project").select_option(label="work/shop")
+    await expect(page.locator("td a")).to_have_count(int(conversations))
+    assert (await page.locator(".figure").all_text_contents())[:2] == [tokens, dollars] and "$" in dollars
+
+
+async def test_the_paused_note_gives_the_command_that_ends_that_pause(page, work):
+    proxy, url, *_ = work
+    conversation = next(row.conversation for row in proxy.requests() if row.project == "/old/shop")
+    with open_store(proxy.settings) as store:
+        store.ledger.set_paused("conversation", conversation, True)
+        store.ledger.set_paused("project", "/old", True)
+    await page.goto(f"{url}/c/{conversation}")
+    await expect(page.locator(".note code")).to_have_text(
+        f"limpet resume {conversation} && limpet resume --project /old"
+    )
+
+
+async def test_shadow_mode_changed_nothing_and_its_estimate_outlasts_a_real_cut(page, tmp_path, simulator):
+    async with serving(tmp_path, simulator, policy="shadow") as (proxy, url):
+        dialogue = dialogue_in("/work/shop", simulator, proxy)
+        await dialogue.read("cart")
+        await page.goto(f"{url}/c/{proxy.requests()[0].conversation}")
+        await expect(page.get_by_role("heading", name="Results that Limpet would have changed")).to_be_visible()
+        async with timed_proxy(tmp_path, simulator) as cutting:
+            dialogue.url = cutting.url
+            await dialogue.read("prices")
+        for heading in ("Net tokens saved", "Would have saved", "Results that Limpet changed, or would have"):
+            await expect(page.get_by_role("heading", name=heading, exact=True)).to_be_visible()
+        await expect(page.locator(".readout").first).to_contain_text(re.compile("without Limpet.*with shadow cuts"))
+
+
+async def test_a_partly_known_saving_is_the_same_in_tile_and_table_and_says_what_is_missing(page, tmp_path):
+    fill_ledger(settings := Settings(state_dir=tmp_path), conversations=3, requests=1)
+    with open_store(settings) as store, store.database.writing(durable=False):
+        store.database.run("UPDATE requests SET model = 'house-model' WHERE id LIKE '00000001%'")
+        store.database.run("UPDATE requests SET cache_read = NULL WHERE id LIKE '00000002%'")
+    async with serving_dashboard(settings) as url:
+        await page.goto(url)
+        known = await card(page, "Net at API prices").locator(".figure").text_content()
+        assert known.startswith("$0.0")
+        await expect(page.locator(".ledger td").last).to_have_text(known)
+        notes = ["1 request to house-model had no known price", "1 request to claude-opus-5-6 came back without"]
+        for note in notes:
+            await expect(page.get_by_text(note)).to_be_visible()
