@@ -38,6 +38,9 @@ _SIDE_CALLS: dict[SideCall, tuple[str, ...]] = {
         "## Memory Writing Agent",
     ),
 }
+_QUOTA_CHECK = "quota"
+_SIDE_QUESTION = "This is a side question from the user."
+"""Opens the reminder before a question that the human asks beside the conversation."""
 _SUMMARIES = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
@@ -75,7 +78,8 @@ def human_text(event: Text) -> str:
 
 def side_call(text: str) -> SideCall | None:
     """What the client asks for, if a text in the user's role is the prompt of a side call."""
-    return _asked_for(_without_markup(text)[1])
+    blocks, rest = _without_markup(text)
+    return "helper" if blocks.get("system-reminder", "").startswith(_SIDE_QUESTION) else _asked_for(rest)
 
 
 def is_summary(text: str) -> bool:
@@ -84,6 +88,8 @@ def is_summary(text: str) -> bool:
 
 
 def _asked_for(text: str) -> SideCall | None:
+    if text == _QUOTA_CHECK:
+        return "helper"
     return next((kind for kind, openings in _SIDE_CALLS.items() if text.startswith(openings)), None)
 
 

@@ -115,7 +115,7 @@ def _explanation(edit: Edit) -> str:
     if edit.reason == FOLD:
         return "Each path stands once above its matches; nothing is hidden"
     if edit.reason == SHORTENED:
-        return "Only the part round its match is sent"
+        return "Only the part round its match is kept"
     return (edit.reason in OMISSIONS and KINDS.get(edit.subject)) or REASONS.get(edit.reason, edit.reason)
 
 
@@ -174,6 +174,8 @@ def pieces_without_archive(decision: Decision, omitted: Omitted, recalls: Sequen
     for edit in _in_order(decision):
         lines = [text for number, text in omitted.items() if edit.first <= number <= edit.last]
         original = "\n".join(lines) if lines and edit.reason in OMISSIONS else None
+        if edit.reason == FOLD and edit not in decision.shadow:
+            original = edit.text  # A fold hides nothing, so its text can stand for the original.
         yield _edited(edit, original, edit in decision.shadow, recalls)
 
 

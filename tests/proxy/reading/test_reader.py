@@ -45,6 +45,8 @@ def test_a_known_opening_does_not_make_a_broken_body_valid(ending):
         (["Fix it.", None, "[SUGGESTION MODE: Guess.]"], "suggestion", 1),
         (["Fix it.", None, "[SUGGESTION MODE: Guess.]", None, "Go on."], None, 2),
         (["Generate a title for this conversation:\n", "Fix it."], "title", 0),
+        (["quota"], "helper", 0),
+        (["<system-reminder>This is a side question from the user.</system-reminder>Why?"], "helper", 1),
     ],
 )
 def test_a_side_call_is_told_from_a_turn_of_the_conversation(texts, side_call, human_turns):
