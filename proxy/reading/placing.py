@@ -92,24 +92,29 @@ class Placer:
     def hold(self, placed: Placed, forwarded: list[Item], reply: Reply) -> None:
         """Remember the history that the provider now holds under the reply's id, if it holds any."""
         request, of_connection = placed.request, placed.incoming.held
-        if not reply.id or not reply.is_complete:
+        if not reply.id or not reply.is_complete or not (of_connection or request.dialect.is_held(request.fields)):
             return
-        if of_connection is not None:
-            of_connection.put(reply.id, self._reader.hold(request, forwarded, reply.output))
-        elif request.dialect.is_held(request.fields):
-            held, previous = (
-                self._reader.hold(request, forwarded, reply.output),
-                request.dialect.continues(request.fields),
-            )
-            if previous and (parent := self._held.take(previous)):
-                # The parent shares its text with this response, so count only its lists towards the cache's size.
-                lists = _BYTES_PER_HISTORY + _BYTES_PER_SHARED_ITEM * len(parent.items)
-                self._held.put(previous, parent, lists + len(request.raw))
-            self._held.put(reply.id, held, _BYTES_PER_HISTORY + sum(_BYTES_PER_ITEM + len(raw) for raw in held.raws))
+        held = self._reader.hold(request, forwarded, reply.output)
+        placed.row.held_trail = (held.items[-1] if held.items else held.root).trail
+        if of_connection:
+            of_connection.put(reply.id, held)
+            return
+        previous = request.dialect.continues(request.fields)
+        if previous and (parent := self._held.take(previous)):
+            # The parent shares its text with this response, so count only its lists towards the cache's size.
+            lists = _BYTES_PER_HISTORY + _BYTES_PER_SHARED_ITEM * len(parent.items)
+            self._held.put(previous, parent, lists + len(request.raw))
+        self._held.put(reply.id, held, _BYTES_PER_HISTORY + sum(_BYTES_PER_ITEM + len(raw) for raw in held.raws))
+
+    def release_idle(self) -> None:
+        self._reader.release_idle()
 
     def _read(self, incoming: Incoming) -> Request | None:
         def find_held(response_id: str) -> Held | None:
-            return (incoming.held and incoming.held.get(response_id)) or self._held.get(response_id)
+            if held := (incoming.held and incoming.held.get(response_id)) or self._held.get(response_id):
+                return held
+            answered = self._ledger.requests.first("WHERE response_id = ?", response_id[:MAX_NAME_CHARS])
+            return Held.unknown(response_id, answered.held_trail if answered else None)
 
         try:
             request = self._reader.read(incoming.endpoint.dialect, incoming.body.decode("latin-1"), find_held)

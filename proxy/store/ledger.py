@@ -36,6 +36,7 @@ class _Table(Generic[Row]):
 _OUTCOME = (
     *("model", "status", "response_id", "input", "cache_read", "cache_write", "cache_write_1h", "output"),
     *("signed_out", "binding_errors", "transformations", "notice", "duration_ms", "usage_extras", "open_calls"),
+    "held_trail",
 )
 _SET_OUTCOME = f"UPDATE requests SET {', '.join(f'{column} = ?' for column in _OUTCOME)} WHERE id = ?"
 _TOUCH = (

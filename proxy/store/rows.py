@@ -90,6 +90,8 @@ class RequestRow:
     """Its place in a trial, as the text of a `proxy.store.trials.Enrolment`."""
     human_turn: int | None = None
     """In a trial: 1 if it is the first request to carry the human's latest message."""
+    held_trail: str | None = None
+    """The digest of the calls and results that the provider holds under `response_id`. Later keys may depend on it."""
 
     @property
     def usage(self) -> Usage:

@@ -66,6 +66,8 @@ INSERT INTO meta VALUES ('migrations', 0);
 ALTER TABLE requests ADD COLUMN side_call TEXT;
 ALTER TABLE requests ADD COLUMN usage_extras TEXT;
 ALTER TABLE requests ADD COLUMN open_calls BIGINT;
+ALTER TABLE requests ADD COLUMN held_trail TEXT;
+CREATE INDEX judge_rounds_by_conversation ON judge_rounds (conversation);
 CREATE TABLE refreshes (
     request TEXT NOT NULL, number BIGINT NOT NULL, conversation TEXT, run TEXT, at DOUBLE PRECISION NOT NULL,
     upstream TEXT NOT NULL, cold_at DOUBLE PRECISION NOT NULL, warm_until DOUBLE PRECISION NOT NULL,

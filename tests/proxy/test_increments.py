@@ -50,6 +50,37 @@ async def test_where_earlier_context_is_unknown_results_are_kept_and_recall_stil
         assert "gamma" not in (await talk.recall(stranger))[1]
 
 
+async def test_a_result_with_a_counted_id_keeps_its_decision_across_a_restart(start, simulator, monkeypatch):
+    monkeypatch.setattr("policies.keys.is_provider_random", lambda call_id: False)
+    async with start() as proxy, incremental(simulator, proxy, "http") as talk:
+        await talk.read("alpha")
+        await talk.call(("cat beta.py", source("beta")))
+        await talk.send()
+        before = simulator.log[-1].raw
+        assert RECALL.search(talk.seen[-1])
+    async with start() as proxy:
+        talk.url = proxy.url
+        await talk.send()
+        assert simulator.log[-1].raw == before
+        await talk.call(("cat gamma.py", source("gamma")))
+        await talk.send()
+        seen = talk.seen
+        talk.start_over()
+        await talk.send()
+    assert talk.seen == seen
+
+
+async def test_a_second_try_over_websocket_is_frozen_once_the_provider_takes_it(start, simulator):
+    async with start() as proxy, incremental(simulator, proxy, "websocket") as talk:
+        await talk.read("alpha")
+        await talk.say("Once more, with the whole history.")
+        talk.start_over()
+        simulator.inject(Fault(status=400, code="invalid_encrypted_content"))
+        for _ in range(2):
+            assert (await talk.send()).status == 200
+            assert talk.seen == [source("alpha")]
+
+
 async def test_lanes_are_told_apart_and_error_frames_relayed(start, simulator):
     async with start() as proxy:
         talks = {name: Dialogue(simulator, simulator.url, "responses", task=name) for name in ("slow", "quick")}
