@@ -1,10 +1,7 @@
 """Sets up one trial's proxy as its arm requires, and runs it in a thread."""
 
-import asyncio
 import logging
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,12 +11,12 @@ from bench.ab.judging import BudgetedJudge
 from bench.ab.meter import Meter
 from bench.ab.pipelines import Asks, BenchPipeline
 from bench.ab.plan import Plan, Trial
+from bench.proxies import running_proxy as running_proxy
 from bench.runs import Budget
 from judge.factory import REMOTE
 from judge.protocol import Judge
 from proxy.exchange import Observer
 from proxy.pipeline import Pipeline
-from proxy.server import serve
 from proxy.settings import Settings
 from proxy.store import Store
 
@@ -62,31 +59,6 @@ def pipeline_maker(
         return pipeline(settings, store, judge, observers=observers, meter=meter, asks=asks, clock=clock)
 
     return make
-
-
-@contextmanager
-def running_proxy(settings: Settings, make_pipeline: Callable[..., Pipeline]) -> Iterator[str]:
-    """Yields its origin."""
-    ready: Future[tuple[int, asyncio.AbstractEventLoop]] = Future()
-    stop = asyncio.Event()
-
-    async def run() -> None:
-        try:
-            loop = asyncio.get_running_loop()
-            await serve(settings, lambda port: ready.set_result((port, loop)), stop, make_pipeline)
-        except Exception as error:
-            if ready.done():
-                raise
-            ready.set_exception(error)
-
-    thread = threading.Thread(target=asyncio.run, args=(run(),), name="proxy", daemon=True)
-    thread.start()
-    port, loop = ready.result()
-    try:
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        loop.call_soon_threadsafe(stop.set)
-        thread.join()
 
 
 @contextmanager

@@ -1,23 +1,19 @@
 """Plays the story twice, through the proxy and without it, and gathers what there is to show."""
 
-import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from bench.agents.clients import Playbook
 from bench.audit import Audit, audit
 from bench.demo.agent import MODEL, ROOT, Agent, named_file
 from bench.demo.project import write_project
 from bench.demo.story import GAP, STORY
+from bench.proxies import serving
 from bench.simulator import Call, Result, Simulator
 from policies.decision import JUDGE, NOISE, RECALL, REPEAT
 from proxy.costs.prices import cost
 from proxy.costs.usage import Usage
 from proxy.errors import CheckFailed
-from proxy.server import serve
 from proxy.settings import Settings
 from proxy.store import Store, open_store
 
@@ -77,7 +73,7 @@ async def run_demo(folder: Path) -> Demo:
         agent, settings = _agent(folder / "project"), _settings(folder, simulator.url)
         tasks: list[Task] = []
         for task in STORY:
-            async with _proxy(settings) as url:  # A new proxy each time: only the store remembers.
+            async with serving(settings) as url:  # A new proxy each time: only the store remembers.
                 answer = await agent.work(url, task)
             prompt, told = simulator.turns[-1].prompt, sum(len(task.results) for task in tasks)
             assert prompt is not None
@@ -104,21 +100,6 @@ def _settings(folder: Path, url: str) -> Settings:
     places = {"port": 0, "upstream": url, "state_dir": folder / "state", "record": folder / "run"}
     judge = {"judge": "jev", "judge_base_url": url, "judge_deadline_seconds": 60, "gate_tokens": 0}
     return Settings.model_validate({**places, **judge})
-
-
-@asynccontextmanager
-async def _proxy(settings: Settings) -> AsyncIterator[str]:
-    ready: asyncio.Future[int] = asyncio.get_running_loop().create_future()
-    stop = asyncio.Event()
-    server = asyncio.create_task(serve(settings, ready.set_result, stop))
-    either: list[asyncio.Future[Any]] = [ready, server]
-    try:
-        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        if ready.done():
-            yield f"http://127.0.0.1:{ready.result()}"
-    finally:
-        stop.set()
-        await server
 
 
 async def _shorten_history(agent: Agent, url: str) -> str | None:

@@ -9,7 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 K = TypeVar("K")
 V = TypeVar("V")
 
-IDLE_SECONDS = 60.0
+IDLE_SECONDS, SWEEP_SECONDS = 60.0, 10.0
+"""When a conversation counts as idle, and how often a proxy looks for such."""
 _LAST_IDLE_SECONDS = 1_800.0
 """The conversation that was used last is kept through the pauses of its human."""
 _PATIENCE = 16

@@ -1,16 +1,14 @@
 """Runs the real proxy for a test: on the test's event loop, or as a process that can be killed."""
 
-import asyncio
 import os
 import signal
-import subprocess
 import sys
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from bench.proxies import Child, serving
 from proxy.pipeline import Pipeline
-from proxy.server import serve
 from proxy.settings import Settings
 from proxy.store import open_store
 
@@ -42,15 +40,8 @@ async def running_proxy(state_dir, upstream, *, judge=None, make_pipeline=Pipeli
     def build(settings, store, configured, **keywords):
         return make_pipeline(settings, store, configured if is_named else judge, **keywords, **(hooks or {}))
 
-    ready, stop = asyncio.get_running_loop().create_future(), asyncio.Event()
-    server = asyncio.create_task(serve(chosen, ready.set_result, stop, build))
-    await asyncio.wait([ready, server], return_when=asyncio.FIRST_COMPLETED)
-    try:
-        if not server.done():
-            yield Running(f"http://127.0.0.1:{ready.result()}", chosen)
-    finally:
-        stop.set()
-        await server
+    async with serving(chosen, build) as url:
+        yield Running(url, chosen)
 
 
 class ProxyProcess:
@@ -74,18 +65,10 @@ class ProxyProcess:
         return f"http://127.0.0.1:{self.port}"
 
     def start(self):
-        with self.log.open("ab") as log:
-            self.process = subprocess.Popen(
-                [*map(str, self._command), "--port", str(self.port)],
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env={**os.environ, "PYTHONPATH": str(ROOT), **self._env},
-                text=True,
-            )
-        with self.process.stdout as output:
-            announcement = output.readline()
-        assert announcement, self.log.read_text()
-        self.port = int(announcement.rpartition(":")[2])
+        environment = {**os.environ, "PYTHONPATH": str(ROOT), **self._env}
+        child = Child([*map(str, self._command), "--port", str(self.port)], self.log, environment)
+        self.process = child.process
+        self.port = int(child.wait_for_origin().rpartition(":")[2])
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)

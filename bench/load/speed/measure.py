@@ -1,12 +1,15 @@
-"""The three experiments: whole conversations, growing requests, and a stream beside a large result."""
+"""The experiments: whole conversations, a crowd, growing requests, and a stream beside a large result."""
 
 import asyncio
 import os
 import platform
+import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
 from statistics import median
 
+from bench.load.speed.crowd import measure_crowd, resident_once_idle
 from bench.load.speed.processes import MEGABYTE, Server, start_limpet, start_relay
 from bench.load.speed.report import Route, Scale, SpeedReport, Stall
 from bench.load.speed.rig import TICK_SECONDS, Rig, Trip, open_rig
@@ -18,6 +21,7 @@ from proxy.costs.usage import Usage
 from proxy.errors import LimpetError
 
 SIZES_MB = (1.0, 2.5, 5.0, 10.0, 20.0)
+CROWD, CROWD_MB = 30, 1.0
 FOLLOW_UPS = 7
 STALL_ROUNDS = 3
 BYTES_A_LINE = 57
@@ -36,12 +40,20 @@ async def measure_speed(
     *,
     largest_mb: float = SIZES_MB[-1],
     on_step: Callable[[str], None] = lambda step: None,
+    crowd_size: int = CROWD,
+    crowd_mb: float = CROWD_MB,
 ) -> SpeedReport:
     """`workload` names the recordings in the report. `on_step` hears what is being measured."""
-    async with open_rig() as rig, start_relay(rig.upstream) as relay:
+    crowd = None
+    async with open_rig() as rig, start_relay(rig.upstream) as relay, AsyncExitStack() as stack:
         async with start_limpet(rig.upstream) as limpet:
             ready = [limpet.ready_seconds]
             conversations, routes = await _converse(rig, relay, limpet, recordings, on_step)
+        if crowd_size:
+            on_step(f"a crowd of {crowd_size}")
+            crowded = await stack.enter_async_context(start_limpet(rig.upstream))  # It idles during what follows.
+            crowd = await measure_crowd(rig, relay, crowded, crowd_size, min(crowd_mb, largest_mb))
+            idle_since = time.monotonic()
         async with start_limpet(rig.upstream) as limpet:
             ready.append(limpet.ready_seconds)
             scaling: list[Scale] = []
@@ -52,8 +64,11 @@ async def measure_speed(
             ready.append(limpet.ready_seconds)
             on_step("a stream beside a large result")
             stall = await _stall(rig, relay, limpet, min(1.0, largest_mb))
+        if crowd:
+            on_step("the crowd's memory once it is idle")
+            crowd = replace(crowd, idle_resident_mb=await resident_once_idle(crowded, crowd, idle_since))
     machine = f"{os.cpu_count()} cores, {platform.system()}, Python {'.'.join(platform.python_version_tuple()[:2])}"
-    return SpeedReport(workload, machine, conversations, routes, median(ready), scaling, stall)
+    return SpeedReport(workload, machine, conversations, routes, median(ready), scaling, stall, crowd)
 
 
 async def _converse(

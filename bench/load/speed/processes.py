@@ -1,10 +1,7 @@
 """Starts the bare relay and Limpet as processes of their own, and reads what they use."""
 
 import asyncio
-import os
 import re
-import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,13 +10,14 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from dataclasses import dataclass
 from pathlib import Path
 
-import aiohttp
 import psutil
 
-from proxy.errors import CheckFailed
+from bench.proxies import START_SECONDS as START_SECONDS
+from bench.proxies import STOP_SECONDS as STOP_SECONDS
+from bench.proxies import USER_SETTINGS as USER_SETTINGS
+from bench.proxies import Child, default_serve
 
-START_SECONDS, STOP_SECONDS, SETTLE_SECONDS = 60, 10, 5
-USER_SETTINGS = re.compile(r"LIMPET_.*|.*_PROXY", re.IGNORECASE)
+SETTLE_SECONDS = 5
 MEGABYTE = 1_000_000
 
 
@@ -53,51 +51,21 @@ class Server:
 
 
 def start_relay(upstream: str) -> AbstractAsyncContextManager[Server]:
-    return _start("the bare relay", lambda port, folder: ["bench.load.speed.relay", port, upstream])
+    return _start(lambda folder: [sys.executable, "-P", "-m", "bench.load.speed.relay", "0", upstream])
 
 
 def start_limpet(upstream: str) -> AbstractAsyncContextManager[Server]:
     """With default settings, whatever the user's are, and an empty state folder."""
-
-    def arguments(port: str, folder: Path) -> list[str]:
-        (config := folder / "config.toml").touch()
-        places = ["--state-dir", str(folder / "state"), "--config", str(config)]
-        return ["limpet", "serve", "--port", port, "--upstream", upstream, *places]
-
-    return _start("Limpet", arguments)
+    return _start(lambda folder: default_serve(folder, upstream))
 
 
 @asynccontextmanager
-async def _start(name: str, arguments: Callable[[str, Path], list[str]]) -> AsyncIterator[Server]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    environment = {key: value for key, value in os.environ.items() if not USER_SETTINGS.fullmatch(key)}
-    with tempfile.TemporaryDirectory(prefix="limpet-speed-") as folder, Path(folder, "log").open("w+b") as log:
-        command = [sys.executable, "-m", *arguments(str(port), Path(folder))]
+async def _start(command: Callable[[Path], list[str]]) -> AsyncIterator[Server]:
+    with tempfile.TemporaryDirectory(prefix="limpet-speed-") as folder:
         began = time.perf_counter()
-        child = subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        child = Child(command(Path(folder)), Path(folder, "log"))
         try:
-            url = f"http://127.0.0.1:{port}"
-            if not await _becomes_ready(url, child):
-                log.seek(0)
-                raise CheckFailed(f"{name} did not start: {log.read()[-2_000:].decode(errors='replace')}")
-            yield Server(url, psutil.Process(child.pid), time.perf_counter() - began)
+            url = await asyncio.to_thread(child.wait_for_origin)
+            yield Server(url, psutil.Process(child.process.pid), time.perf_counter() - began)
         finally:
-            child.terminate()
-            try:
-                await asyncio.to_thread(child.wait, STOP_SECONDS)
-            except subprocess.TimeoutExpired:
-                child.kill()
-                child.wait()
-
-
-async def _becomes_ready(url: str, child: "subprocess.Popen[bytes]") -> bool:
-    deadline = time.monotonic() + START_SECONDS
-    async with aiohttp.ClientSession(url) as session:
-        while child.poll() is None and time.monotonic() < deadline:
-            with suppress(aiohttp.ClientError):
-                async with session.get("/healthz") as reply:
-                    if reply.ok:
-                        return True
-            await asyncio.sleep(0.01)
-    return False
+            await asyncio.to_thread(child.stop)

@@ -1,8 +1,9 @@
 """The least that a proxy built on aiohttp can do: read a request, send it on, and stream the reply back.
 
-Run as `python -m bench.speed.relay PORT UPSTREAM`.
+Run as `python -m bench.load.speed.relay PORT UPSTREAM`.
 """
 
+import socket
 import sys
 from collections.abc import AsyncIterator
 
@@ -39,4 +40,6 @@ async def _relay(request: web.Request) -> web.StreamResponse:
 
 
 if __name__ == "__main__":
-    web.run_app(build_app(sys.argv[2]), host="127.0.0.1", port=int(sys.argv[1]), print=None, access_log=None)
+    listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+    print(f"The relay is listening on http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
+    web.run_app(build_app(sys.argv[2]), sock=listener, print=None, access_log=None)

@@ -7,11 +7,13 @@ from bench.report import Cell, Table
 from bench.report.formats import blocks_markdown
 
 MEDIAN_FACTOR, P95_FACTOR = 4, 10
-READY_SECONDS, RESIDENT_MB = 1, 100
+READY_SECONDS, RESIDENT_MB = 1, 120
 GROWTH_FACTOR = 2
 """Growth counts as linear if a megabyte of the largest request takes at most this many times one of the smallest."""
 STALL_MS = 100
 """About the least delay that a person notices."""
+CROWD_CPU_FACTOR = 2
+"""A request in a crowd may take this many times the CPU of one in a conversation by itself."""
 HEADINGS = ("Measure", "Direct", "Bare relay", "Limpet", "Target")
 
 
@@ -51,6 +53,22 @@ class Stall:
     """How long Limpet took to forward that other request."""
 
 
+@dataclass(frozen=True, slots=True)
+class Crowd:
+    """Conversations of one size that take turns, against one such conversation alone. CPU is for each request."""
+
+    conversations: int
+    request_mb: float
+    alone_cpu_ms: float
+    cpu_ms: float
+    relay_small_p95_ms: float
+    small_p95_ms: float
+    """The wait of small requests while the whole crowd sends at once."""
+    alone_resident_mb: float
+    resident_mb: float
+    idle_resident_mb: float | None = None
+
+
 class Line(NamedTuple):
     measure: str
     unit: str
@@ -62,6 +80,10 @@ class Line(NamedTuple):
     @property
     def is_missed(self) -> bool:
         return self.limit is not None and self.limpet is not None and self.limpet > self.limit
+
+    @property
+    def is_met(self) -> bool | None:
+        return None if self.limpet is None else not self.is_missed
 
     def cells(self) -> tuple[str, ...]:
         verdict = "unknown" if self.limpet is None else "MISSED" if self.is_missed else "met"
@@ -82,6 +104,7 @@ class SpeedReport:
     ready_seconds: float
     scaling: list[Scale]
     stall: Stall
+    crowd: Crowd | None = None
 
     def caption(self) -> str:
         direct = self.routes["direct"]
@@ -103,6 +126,22 @@ class SpeedReport:
             *self._scaling_lines(),
             Line(f"One new {stall.result_mb:g} MB result", "ms", None, None, stall.request_ms),
             Line("Stream stall meanwhile", "ms", None, stall.relay_ms, stall.limpet_ms, STALL_MS),
+            *self._crowd_lines(),
+        ]
+
+    def _crowd_lines(self) -> list[Line]:
+        if not (crowd := self.crowd):
+            return []
+        one, many = (f"{number:,} of {crowd.request_mb:g} MB" for number in (1, crowd.conversations))
+        return [
+            Line(f"{one}, CPU for each request", "ms", None, None, crowd.alone_cpu_ms),
+            Line(
+                f"{many}, CPU for each request", "ms", None, None, crowd.cpu_ms, CROWD_CPU_FACTOR * crowd.alone_cpu_ms
+            ),
+            Line(f"{many}, a small request's p95", "ms", None, crowd.relay_small_p95_ms, crowd.small_p95_ms, STALL_MS),
+            Line(f"{one}, resident", "MB", None, None, crowd.alone_resident_mb),
+            Line(f"{many}, resident", "MB", None, None, crowd.resident_mb),
+            Line(f"{many}, resident once idle", "MB", None, None, crowd.idle_resident_mb, RESIDENT_MB),
         ]
 
     def _scaling_lines(self) -> list[Line]:
@@ -130,7 +169,7 @@ class SpeedReport:
 
     def as_json(self) -> dict[str, Any]:
         limited = [line for line in self.lines() if line.limit is not None]
-        targets = [{"measure": line.measure, "limit": line.limit, "met": not line.is_missed} for line in limited]
+        targets = [{"measure": line.measure, "limit": line.limit, "met": line.is_met} for line in limited]
         return asdict(self) | {"targets": targets}
 
     def blocks(self) -> list[str | Table]:

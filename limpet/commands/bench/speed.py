@@ -19,6 +19,8 @@ def command(
     check: Annotated[bool, typer.Option("--check", help="Exit with status 1 if a target is missed.")] = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the table as Markdown.")] = False,
     as_json: AsJson = False,
+    crowd: Annotated[int, typer.Option(min=0, help="How many conversations take turns; 0 leaves that out.")] = 30,
+    crowd_mb: Annotated[float, typer.Option(min=0.01, max=100, help="The size of each of those.")] = 1,
 ) -> None:
     """Measure the delay, CPU and memory that Limpet adds, beside a bare relay."""
     import asyncio
@@ -37,7 +39,12 @@ def command(
     with Console(stderr=True).status("Starting", refresh_per_second=1) as status:
         report = asyncio.run(
             measure_speed(
-                recordings, workload, largest_mb=largest_mb, on_step=lambda step: status.update(f"Measuring {step}")
+                recordings,
+                workload,
+                largest_mb=largest_mb,
+                crowd_size=crowd,
+                crowd_mb=crowd_mb,
+                on_step=lambda step: status.update(f"Measuring {step}"),
             )
         )
     if as_json:

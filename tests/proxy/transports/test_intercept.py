@@ -13,9 +13,9 @@ import aiohttp
 import pytest
 
 from bench.agents.clients import ClaudeCode, Codex
+from bench.proxies import serving
 from bench.simulator import Fault, Reply, Simulator
 from proxy.errors import LimpetError
-from proxy.server import serve
 from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.transports.intercept import intercepting, provider_origins, require_mitmproxy
@@ -54,11 +54,8 @@ def settings(provider, tmp_path):
 @asynccontextmanager
 async def client_of(settings, login="tag:none"):
     """A session that goes by the intercept port, and trusts Limpet's authority alone."""
-    ready, stop = asyncio.get_running_loop().create_future(), asyncio.Event()
-    serving = asyncio.create_task(serve(settings, ready.set_result, stop))
-    await asyncio.wait([serving, ready], return_when=asyncio.FIRST_COMPLETED)
-    try:
-        url = f"http://127.0.0.1:{ready.result()}/_limpet/token/{TOKEN}/healthz"
+    async with serving(settings) as origin:
+        url = f"{origin}/_limpet/token/{TOKEN}/healthz"
         async with aiohttp.request("GET", url) as reply:
             health = await reply.json()
         connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=health["intercept_ca"]))
@@ -66,9 +63,6 @@ async def client_of(settings, login="tag:none"):
             connector=connector, headers=HEADERS, proxy=f"http://{login}@127.0.0.1:{health['intercept_port']}"
         ) as session:
             yield session
-    finally:
-        stop.set()
-        await serving
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="this Python can run mitmproxy")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from bench.load.speed.measure import measure_speed
-from bench.load.speed.report import Route, Scale, SpeedReport, Stall
+from bench.load.speed.report import Crowd, Route, Scale, SpeedReport, Stall
 from bench.load.speed.rig import open_rig
 from bench.load.speed.workload import synthetic_recordings
 from bench.replay.wire import request_bodies
@@ -18,7 +18,7 @@ from tests.support.proxy import running_proxy
 async def test_each_route_carries_every_request_and_only_limpet_trims(monkeypatch):
     monkeypatch.setenv("LIMPET_POLICY", "off")  # The user's settings must not reach the proxy that is measured.
     recordings = list(synthetic_recordings(conversations=2, requests=20))
-    report = await measure_speed(recordings, "synthetic requests", largest_mb=0.02)
+    report = await measure_speed(recordings, "synthetic requests", largest_mb=0.02, crowd_size=2)
     direct, relay, limpet = report.routes.values()
     sent = sum(len(body) for recording in recordings for body in request_bodies(recording)) / 1e6
     assert direct.requests == relay.requests == limpet.requests == 40
@@ -26,6 +26,8 @@ async def test_each_route_carries_every_request_and_only_limpet_trims(monkeypatc
     assert (direct.cpu_ms, direct.resident_mb) == (None, None)
     assert min(limpet.cpu_ms, limpet.resident_mb, limpet.median_ms, report.stall.limpet_ms) > 0
     assert json.loads(json.dumps(report.as_json()))["scaling"][0]["request_mb"] == 0.02
+    assert min(report.crowd.alone_cpu_ms, report.crowd.small_p95_ms, report.crowd.resident_mb) > 0
+    assert report.as_json()["targets"][-1] == {"measure": "2 of 0.02 MB, resident once idle", "limit": 120, "met": None}
 
 
 async def test_a_request_that_never_arrives_is_not_timed(tmp_path):
@@ -54,3 +56,5 @@ def test_targets_are_set_by_the_relay_and_by_the_smallest_request():
         "Stream stall meanwhile",
     ]
     assert "| Median | 2.0 ms | 2.0 ms | 8.1 ms | 8.0 ms: MISSED |" in report.as_markdown()
+    crowd = Crowd(30, 1, 10, cpu_ms=21, relay_small_p95_ms=5, small_p95_ms=99, alone_resident_mb=70, resident_mb=200)
+    assert replace(report, crowd=crowd).missed()[4:] == ["30 of 1 MB, CPU for each request"]
