@@ -14,6 +14,8 @@ from proxy.transports.replies import ReplyReader
 Route = Literal["messages", "responses", "websocket", "chat"]
 ROUTES: tuple[Route, ...] = ("messages", "responses", "websocket", "chat")
 
+_SEND_IT_WHOLE = "previous_response_not_found"
+"""How the proxy asks for the whole history, when it wants to clear old results."""
 _SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 _FUNCTION = {"name": SHELL, "parameters": _SCHEMA}
 _FIELDS: dict[str, dict[str, Any]] = {
@@ -87,5 +89,10 @@ class Conversation:
         while not reply.is_complete and reply.error is None:
             message = await self._socket.receive()
             if message.type is not aiohttp.WSMsgType.TEXT:
-                return
-            self._dialect.read_event(reply, json.loads(message.data))
+                return None
+            event = json.loads(message.data)
+            if self._previous and (event.get("error") or {}).get("code") == _SEND_IT_WHOLE:
+                self._previous, self._held = None, 0
+                return await self._over_socket(url, reply)
+            self._dialect.read_event(reply, event)
+        return None

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from statistics import median
 
 FLAT_WITHIN = 0.10
+_ENOUGH_FOR_THE_MIX = 1_000
 MIN_STEADY_REQUESTS = 5_000
 """The proxy's caches take some thousands of requests to fill, so a shorter run cannot tell that from a leak."""
 
@@ -39,6 +40,10 @@ class Soak:
     """Of the last process, evenly spaced over the requests that it served."""
     steady_requests: int
     seconds: float
+    moves: int | None = None
+    """Requests in which the epoch policy cleared more old results. None if they were not counted."""
+    folds: int | None = None
+    wrong_folds: int = 0
 
     @property
     def memory_mb(self) -> tuple[float, float] | None:
@@ -54,6 +59,7 @@ class Soak:
             "signatures that no longer matched": self.binding_mismatches,
             "lost decisions": self.lost_decisions,
             "wrong recalls": self.wrong_recalls,
+            "wrong folds": self.wrong_folds,
         }
         found = [f"{name}: {count}" for name, count in counts.items() if count]
         if self.failures:
@@ -62,6 +68,9 @@ class Soak:
             found.append(f"it stopped after {self.requests} of {self.plan.requests} requests; raise --max-minutes")
         if not self.replayed:
             found.append("no cut was replayed, so the run shows nothing; ask for more requests or fewer conversations")
+        mix = {"recall": self.recalls, "fold": self.folds, "move": self.moves}
+        if self.requests >= _ENOUGH_FOR_THE_MIX:
+            found += [f"no {name} was seen, so the run shows nothing about them" for name in mix if mix[name] == 0]
         if (memory := self.memory_mb) and memory[1] > memory[0] * (1 + FLAT_WITHIN):
             found.append(f"memory grew from {memory[0]:.0f} MB to {memory[1]:.0f} MB")
         return found
@@ -78,6 +87,8 @@ class Soak:
             "Signature mismatches": f"{self.binding_mismatches:,}",
             "Lost decisions": f"{self.lost_decisions:,}",
             "Wrong recalls": f"{self.wrong_recalls:,} of {self.recalls:,}",
+            "Wrong folds": "unknown" if self.folds is None else f"{self.wrong_folds:,} of {self.folds:,}",
+            "Epoch moves": "unknown" if self.moves is None else f"{self.moves:,}",
             "Other failures": f"{len(self.failures):,}",
             "Memory": f"{memory[0]:.0f} MB, then {memory[1]:.0f} MB" if memory else "unknown: the run is too short",
         }

@@ -14,7 +14,7 @@ from bench.load.soak.client import ROUTES, Conversation
 from bench.load.soak.report import Plan, Soak
 from bench.load.soak.victim import LIMPET, Victim
 from bench.load.soak.witness import Witness
-from bench.simulator import Options, Simulator
+from bench.simulator import Simulator
 from proxy.errors import LimpetError
 from proxy.settings import Settings
 from proxy.store import open_store
@@ -57,8 +57,7 @@ class _Load:
                 self._kill_is_due.clear()
                 continue
             await asyncio.sleep(self._rng.uniform(0, _MAX_KILL_DELAY))  # Or it would always fall just after a reply.
-            await self._victim.kill()
-            await self._victim.start()
+            await self._victim.kill_and_start()
             self._kill_at.pop()
             self.kills, self.steady_from = self.kills + 1, self.answered
             self.resident_mb.clear()
@@ -109,7 +108,7 @@ async def soak(
         raise LimpetError(f"{plan.kills} kills need at least {2 * plan.kills} requests.")
     witness, began = Witness(), time.monotonic()
     with tempfile.TemporaryDirectory(prefix="limpet-soak-") as folder:
-        async with Simulator(witness.model, options=Options(bind_reasoning=True), log_limit=1) as simulator:
+        async with Simulator(witness.model, log_limit=1) as simulator:
             victim = Victim(Path(folder), simulator.url, command)
             load = _Load(plan, victim, on_progress)
             try:
@@ -138,4 +137,7 @@ async def soak(
             resident_mb=load.resident_mb,
             steady_requests=load.answered - load.steady_from,
             seconds=round(time.monotonic() - began, 1),
+            moves=witness.moves,
+            folds=witness.folds,
+            wrong_folds=witness.wrong_folds,
         )

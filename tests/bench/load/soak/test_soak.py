@@ -2,10 +2,17 @@ import json
 import sys
 from dataclasses import replace
 
+import pytest
+
 from bench.load.soak.report import Plan, Soak
 from bench.load.soak.run import soak
+from bench.load.soak.witness import Witness
+from bench.load.soak.workload import SHELL, output_of
+from bench.simulator import Call, Prompt, Result, Text
 from tests.support.commands import limpet
 
+SEARCH = "grep -rn total src"
+FOUND, GONE = output_of(SEARCH), "[limpet: an old result]"
 FORGETFUL = """
 import shutil, sys
 from limpet.main import main
@@ -19,13 +26,46 @@ def test_a_small_soak_loses_nothing():
     assert ran.status == 0, ran.err
     report = json.loads(ran.out)
     assert (report["requests"], report["kills"], report["problems"], report["memory_mb"]) == (120, 2, [], None)
-    assert min(report["resent"], report["replayed"], report["recalls"]) > 0
+    assert min(report["resent"], report["replayed"], report["recalls"], report["moves"]) > 0
 
 
 async def test_it_fails_a_proxy_that_loses_its_store_at_each_start():
     report = await soak(Plan(80, 4, 1, seed=0), command=(sys.executable, "-c", FORGETFUL))
     assert min(report.prefix_changes, report.binding_mismatches, report.lost_decisions) > 0
     assert report.problems()[0].startswith("prefix changes")
+
+
+def witnessed(*requests):
+    """Each request is the text of its results, which all answer the same search."""
+    witness = Witness()
+    for texts in requests:
+        calls = [Call(SHELL, {"command": SEARCH}, f"call{number}") for number in range(len(texts))]
+        results = [Result(call, (text,)) for call, text in zip(calls, texts, strict=True)]
+        witness.model(Prompt("chat", "model", history=[Text("user", "Find it"), *results]))
+    return witness
+
+
+@pytest.mark.parametrize(
+    ("later", "moves", "changes"),
+    [
+        ([[GONE, *[FOUND] * 4]], 1, 0),
+        ([[GONE, *[FOUND] * 3]], 0, 1),  # In a second try.
+        ([[*[FOUND] * 3, GONE, FOUND]], 0, 1),  # Among the newest.
+        ([[FOUND[:-1], *[FOUND] * 4]], 0, 1),
+        ([[GONE, *[FOUND] * 4], [FOUND] * 6], 1, 1),
+        ([[GONE, *[FOUND] * 4], [GONE + " ", *[FOUND] * 5]], 1, 1),
+    ],
+)
+def test_only_a_move_may_change_an_old_result(later, moves, changes):
+    witness = witnessed([FOUND] * 4, *later)
+    assert (witness.moves, witness.prefix_changes) == (moves, changes)
+
+
+def test_a_fold_must_hold_every_match():
+    path, *_ = FOUND.partition(":")
+    folded = f"{path}\n" + FOUND.replace(f"{path}:", "")
+    witness = witnessed([folded, folded.rpartition("\n")[0], FOUND])
+    assert (witness.folds, witness.wrong_folds) == (2, 1)
 
 
 def test_it_is_bounded_in_time():
