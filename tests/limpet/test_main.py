@@ -1,10 +1,14 @@
 """What every command does about its terminal, its reader and paths that it cannot use."""
 
+import ast
 import json
 import os
 import re
 import signal
 import subprocess
+import sys
+import tomllib
+from itertools import chain
 
 import pytest
 import typer
@@ -12,11 +16,36 @@ import typer
 from limpet.main import build_app
 from tests.support.commands import limpet
 from tests.support.launchers import LIMPET
+from tests.support.proxy import ROOT
 
 
 def run(*words, stdout=subprocess.PIPE, **variables):
     environment = {"HOME": os.environ["HOME"], **variables}
     return subprocess.run([*LIMPET, *words], env=environment, stdout=stdout, stderr=subprocess.PIPE, text=True)
+
+
+@pytest.mark.parametrize("by_script", [False, True])
+def test_a_projects_own_modules_never_stand_in_for_limpets(tmp_path, by_script):
+    for name in ("src/proxy.py", "policies/__init__.py", "src/judge.py", "typer.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("raise SystemExit('the project was imported')")
+    (script := tmp_path / "src" / "limpet").write_text("from limpet.main import main; main()")
+    command = [sys.executable, *([script] if by_script else ["-m", "limpet"]), "conversations"]
+    environment = {"HOME": os.environ["HOME"], "PYTHONPATH": os.pathsep.join([".", "src", str(ROOT)])}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_every_library_that_the_source_imports_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = chain(project["dependencies"], *project["optional-dependencies"].values())
+    declared = {re.match(r"[\w-]+", requirement)[0].replace("-", "_").lower() for requirement in wanted}
+    ours, imported = {"policies", "judge", "proxy", "bench", "limpet"}, set()
+    for path in chain(*((ROOT / package).rglob("*.py") for package in ours)):
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            imported.update(alias.name for alias in (node.names if isinstance(node, ast.Import) else ()))
+            imported.update([node.module] if isinstance(node, ast.ImportFrom) else [])
+    assert {name.partition(".")[0] for name in imported} - ours - sys.stdlib_module_names - declared == set()
 
 
 def test_text_that_the_locale_cannot_encode_is_spelt_out(tmp_path):
