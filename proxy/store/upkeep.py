@@ -11,6 +11,9 @@ from proxy.store.database import Database
 _BY_CONVERSATION = ("carried", "requests", "judge_rounds", "trial_sessions")
 """The tables whose rows go with the conversation that their `conversation` column names."""
 _NEXT_GENERATION = "UPDATE meta SET value = value + 1 WHERE name = 'generation'"
+_DETACH_REFRESHES = "UPDATE refreshes SET conversation = NULL, run = NULL WHERE conversation IN ({})"
+"""Their rows stay for now, so that forgetting a conversation does not reopen the daily cap on spending."""
+_SPENDING_KEPT_SECONDS = 2 * 86_400
 _ROWS_A_TURN = 500
 _CONVERSATIONS_A_TURN = 20
 _SECONDS_BETWEEN_RESTS = 0.25
@@ -50,7 +53,12 @@ class Upkeep:
         keys = self._column("SELECT key FROM decisions WHERE created_at < ?", idle_since)
         keys |= self._column("SELECT anchor FROM marks WHERE created_at < ?", idle_since)
         strays = self._column("SELECT id FROM requests WHERE conversation IS NULL AND at < ?", idle_since)
-        return self._remove(idle, keys, strays, idle_since, dry_run)
+        removal = self._remove(idle, keys, strays, idle_since, dry_run)
+        if not dry_run:
+            spent_before = min(idle_since, time.time() - _SPENDING_KEPT_SECONDS)
+            old = self._column("SELECT request FROM refreshes WHERE conversation IS NULL AND at < ?", spent_before)
+            self._in_turns(old, partial(self._db.run_for, "DELETE FROM refreshes WHERE request IN ({})"))
+        return removal
 
     def _remove(self, going: set[str], keys: set[str], requests: set[str], idle_since: float, dry_run: bool) -> Removal:
         """`requests` go beside those of the conversations. A conversation that is used after `idle_since` stays."""
@@ -76,6 +84,7 @@ class Upkeep:
             gone = set(batch) - resumed
             for table in _BY_CONVERSATION:
                 db.run_for(f"DELETE FROM {table} WHERE conversation IN ({{}})", gone)
+            db.run_for(_DETACH_REFRESHES, gone)
             db.run_for("DELETE FROM pauses WHERE scope = 'conversation' AND name IN ({})", gone)
             db.run_for("DELETE FROM conversations WHERE id IN ({})", gone)
             if not has_edits:  # Else the removal of its decisions has done this.
