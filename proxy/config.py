@@ -3,20 +3,25 @@
 import difflib
 import json
 import os
+import re
 import tomllib
 from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import platformdirs
 from pydantic import ValidationError
 
+from proxy.configuration.patterns import COMMA_OUTSIDE_BRACES
 from proxy.errors import LimpetError
 from proxy.settings import Settings
 
 PREFIX = "LIMPET_"
 _TABLES = ("prices", "programs")
 _LISTS = ("protect_tools", "protect_paths")
+_DOTTED_THOUSANDS = re.compile(r"\s*\d{1,3}\.\d{3}\s*")
 
 
 def default_config_path() -> Path:
@@ -31,16 +36,59 @@ def config_path(named: Path | None = None) -> Path | None:
     return default_config_path() if default_config_path().exists() else None
 
 
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where settings came from, which is what a running proxy needs in order to reload them."""
+
+    path: Path
+    """The file may not exist yet."""
+    content: bytes | None
+    overridden: frozenset[str]
+    """The settings that the file has no say in, as a flag or a variable gave them."""
+
+    def as_json(self) -> list[Any]:
+        return [str(self.path), (self.content or b"").hex(), sorted(self.overridden)]
+
+    @classmethod
+    def from_json(cls, fields: list[Any] | None) -> Self | None:
+        if fields is None:
+            return None
+        path, content, overridden = fields
+        return cls(Path(path), bytes.fromhex(content) if content else None, frozenset(overridden))
+
+
+def content_of(path: Path) -> bytes | None:
+    """None for what is empty, cannot be read, or could be read only once, like a pipe."""
+    try:
+        return (path.is_file() and path.read_bytes()) or None
+    except OSError:
+        return None
+
+
+def source_of(config: Path | None = None, **flags: object) -> Source:
+    """The source of what `load_settings` gives for the same arguments."""
+    path = (config_path(config) or default_config_path()).absolute()
+    given = [name for name, value in flags.items() if value is not None]
+    return Source(path, content_of(path), frozenset([*given, *_read_variables()]))
+
+
 def _read_file(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
-        is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(data.decode("utf-16" if is_utf16 else "utf-8-sig"))
+        return parse_toml(path, path.read_bytes())
     except OSError as error:
         raise LimpetError(f"cannot read the configuration file {path}: {error.strerror}") from error
+
+
+def encoding_of(data: bytes) -> str:
+    return "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+
+
+def parse_toml(path: Path, data: bytes) -> dict[str, Any]:
+    try:
+        return tomllib.loads(data.decode(encoding_of(data)), parse_float=Decimal)  # A Decimal keeps 50.000 as typed.
     except UnicodeError as error:
         raise LimpetError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, ArithmeticError, RecursionError) as error:
         advice = "Look there for a missing or curly quote, or an invisible character."
         raise LimpetError(f"{path} is not valid TOML: {error}. {advice}") from error
 
@@ -51,21 +99,30 @@ def _variable_value(name: str, text: str) -> object:
             return json.loads(text)
         except ValueError as error:
             raise LimpetError(f"{PREFIX}{name.upper()} is not valid JSON: {error}") from error
-    return [word.strip() for word in text.split(",") if word.strip()] if name in _LISTS else text
+    return [word.strip() for word in COMMA_OUTSIDE_BRACES.split(text) if word.strip()] if name in _LISTS else text
+
+
+def _variables() -> dict[str, str]:
+    """By the name of the setting that each would be. One that ends in _KEY is taken for a judge's key."""
+    ours = (name for name, text in os.environ.items() if name.startswith(PREFIX) and text and not name.endswith("_KEY"))
+    return {variable.removeprefix(PREFIX).lower(): variable for variable in ours}
+
+
+def _resembles_a_setting(name: str) -> bool:
+    return bool(difflib.get_close_matches(name, Settings.model_fields, cutoff=0.87))
+
+
+def unread_variables() -> list[str]:
+    """A variable that resembles no setting is no error, as it may be the user's own."""
+    return [variable for name, variable in _variables().items() if not _resembles_a_setting(name)]
 
 
 def _read_variables() -> dict[str, object]:
-    """A variable that resembles no setting is passed over: it may be the user's own, such as a judge's key."""
-    found = {}
-    for variable, text in os.environ.items():
-        if variable.startswith(PREFIX) and text and not variable.endswith("_KEY"):
-            name = variable.removeprefix(PREFIX).lower()
-            if difflib.get_close_matches(name, Settings.model_fields, cutoff=0.87):
-                found[name] = _variable_value(name, text)
-    return found
+    read = {name: os.environ[variable] for name, variable in _variables().items() if _resembles_a_setting(name)}
+    return {name: _variable_value(name, text) for name, text in read.items()}
 
 
-def _explain(problem: Mapping[str, Any], origin: str) -> str:
+def explain(problem: Mapping[str, Any], origin: str) -> str:
     key = ".".join(str(part) for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
         close = difflib.get_close_matches(key.replace("-", "_"), Settings.model_fields, n=1)
@@ -74,6 +131,28 @@ def _explain(problem: Mapping[str, Any], origin: str) -> str:
     advice = str(problem["msg"]).removeprefix("Value error, ").replace("Input should", "it should")
     advice = advice.replace("a valid tuple", 'a list, such as ["a", "b"]')
     return f"{origin}: bad value for `{key}`: {advice}."
+
+
+def _misread(given: object, taken: object) -> str | None:
+    """Advice if a number was taken from something that its writer probably meant otherwise."""
+    if type(taken) in (int, float) and isinstance(given, bool):
+        return "it should be a number"
+    if type(taken) is int and _DOTTED_THOUSANDS.fullmatch(str(given)):
+        return f"{given} could mean {taken} or {taken}000, so write it with no point"
+    return None
+
+
+def validated(values: Mapping[str, object], origins: Mapping[str, str]) -> Settings:
+    """`origins` says where each value was given, for the message of a `LimpetError`."""
+    try:
+        settings = Settings.model_validate(values)
+    except ValidationError as error:
+        problems = [explain(one, origins[str(one["loc"][0])] if one["loc"] else "settings") for one in error.errors()]
+        raise LimpetError("\n".join(problems)) from None
+    for name, given in values.items():
+        if advice := _misread(given, getattr(settings, name)):
+            raise LimpetError(f"{origins[name]}: bad value for `{name}`: {advice}.")
+    return settings
 
 
 def load_settings(config: Path | None = None, **flags: object) -> Settings:
@@ -87,8 +166,4 @@ def load_settings(config: Path | None = None, **flags: object) -> Settings:
         | {name: PREFIX + name.upper() for name in from_variables}
         | {name: "--" + name.replace("_", "-") for name in from_flags}
     )
-    try:
-        return Settings.model_validate(from_file | from_variables | from_flags)
-    except ValidationError as error:
-        problems = [_explain(problem, origins[str(problem["loc"][0])]) for problem in error.errors()]
-        raise LimpetError("\n".join(problems)) from None
+    return validated(from_file | from_variables | from_flags, origins)

@@ -18,8 +18,9 @@ from policies.planner import Planner
 from proxy.base.background import Background
 from proxy.base.jsonspans import MAX_DEPTH, Splice, TooDeep
 from proxy.base.logs import log
+from proxy.configuration.live import LiveSettings
 from proxy.deciding.decider import Decided, Decider
-from proxy.deciding.judging import Judging
+from proxy.deciding.judging import Judging, judge_for, needs_another_judge
 from proxy.deciding.splice import Rendered, render, splices_for
 from proxy.dialects import Reply
 from proxy.epochs.clearing import BETA, add_context_edit
@@ -104,22 +105,47 @@ class Pipeline:
         self._clock = clock
         reader = Reader()
         self._placer = Placer(reader, store.ledger, self.settings_for, clock)
-        self._assigner = Assigner(store)
-        self._judging = Judging(judge, settings, self._record_round) if judge else None
-        self._decider = Decider(store, self._judging, planner)
+        self._live: LiveSettings | None = None
+        self._assigner = Assigner(store, self._as_repository_allows)
+        self._judgings = [Judging(judge, settings, self._record_round)] if judge else []
+        """Those that a reload replaced are closed only at the end, since a round may still be using one."""
+        self._decider = Decider(store, next(iter(self._judgings), None), planner)
         self._recorder = Recorder(store, reader)
         self._background = Background()
 
     async def __aenter__(self) -> Self:
-        if self._judging:
-            self._judging.start()
+        for judging in self._judgings:
+            judging.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self._decider.close(grace=self.settings.judge_deadline_seconds + _COMMIT_SECONDS)
         await self._background.close(grace=self.settings.store_timeout_seconds)
-        if self._judging:
-            await self._judging.close()
+        for judging in self._judgings:
+            await judging.close()
+
+    @property
+    def _judging(self) -> Judging | None:
+        return self._decider.judging
+
+    def follow(self, live: LiveSettings) -> None:
+        """Take up changed settings from now on, and heed each project's `.limpet.toml`."""
+        self._live = live
+        live.steps.append(self._plan_reload)
+
+    def _plan_reload(self, settings: Settings) -> Callable[[], None]:
+        is_another_judge = needs_another_judge(self.settings, settings)
+        judge = judge_for(settings) if is_another_judge else None
+
+        def take_up() -> None:
+            self.settings = settings
+            if is_another_judge:
+                self._decider.judging = judging = Judging(judge, settings, self._record_round) if judge else None
+                if judging:
+                    self._judgings.append(judging)
+                    judging.start()
+
+        return take_up
 
     async def prepare(self, incoming: Incoming) -> Exchange | None:
         """None means that the body is not a request that Limpet can read, and goes upstream as it is.
@@ -127,6 +153,8 @@ class Pipeline:
         Raises `Refusal`, and over WebSocket `FullResendNeeded`.
         """
         with _refusing():
+            if self._live:
+                self._live.refresh()
             exchange = await asyncio.to_thread(self._place_and_settle, incoming, time.perf_counter())
             if exchange:
                 await self.decide(exchange)
@@ -142,7 +170,10 @@ class Pipeline:
 
     def settings_for(self, row: RequestRow) -> Settings:
         """The settings that hold for a request, once its row names its project and conversation. Runs in a thread."""
-        return self.settings
+        return self._as_repository_allows(row, self.settings)
+
+    def _as_repository_allows(self, row: RequestRow, settings: Settings) -> Settings:
+        return self._live.repositories.settings_for(row.project, settings) if self._live else settings
 
     async def decide(self, exchange: Exchange) -> None:
         """Complete `exchange.decisions`. Counting tokens makes no new ones."""

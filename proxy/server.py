@@ -13,6 +13,7 @@ from aiohttp import web
 
 from policies.keys import digest
 from proxy.base.logs import log
+from proxy.configuration.live import LiveSettings
 from proxy.deciding.judging import judge_for
 from proxy.dialects import MESSAGES, RESPONSES, Endpoint
 from proxy.errors import LimpetError, Refusal
@@ -67,24 +68,30 @@ def _refusal(request: web.Request, refusal: Refusal) -> web.Response:
 
 
 class _Front:
-    def __init__(self, settings: Settings, pipeline: Pipeline, upstream: Upstream) -> None:
-        self._settings = settings
+    def __init__(self, live: LiveSettings, pipeline: Pipeline, upstream: Upstream) -> None:
+        self._live = live
+        self._upstream = upstream
         self._http = HttpRelay(pipeline, upstream)
-        self._workspaces = Workspaces(settings, upstream)
         self.websockets = WebSocketRelay(pipeline, upstream)
         self.health: dict[str, object] = {
             "version": __version__,
             "pid": os.getpid(),
-            "fingerprint": fingerprint(settings),
-            "settings": described(settings),
             "intercept_port": None,
             "intercept_ca": None,
         }
+        self._take_up(live.current)
+        live.on_change(self._take_up)
+
+    def _take_up(self, settings: Settings) -> None:
+        self._settings = settings
+        self._workspaces = Workspaces(settings, self._upstream)
+        self.health |= {"fingerprint": fingerprint(settings), "settings": described(settings)}
 
     @web.middleware
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             check_caller(self._settings, request.headers)
+            self._live.refresh()
             return await handler(request)
         except Refusal as refusal:
             return _refusal(request, refusal)
@@ -95,7 +102,8 @@ class _Front:
         target = parse_target(request.raw_path)
         is_allowed = has_token(self._settings, target.token, request.headers.get(TOKEN_HEADER))
         if target.path.partition("?")[0] == "/healthz":
-            return web.json_response({"status": "ok", "service": "limpet"} | (self.health if is_allowed else {}))
+            details = self.health | {"reloading": self._live.status()} if is_allowed else {}
+            return web.json_response({"status": "ok", "service": "limpet"} | details)
         if not is_allowed:
             raise Refusal(
                 401, f"Limpet: send its token as {TOKEN_HEADER}, or start the path with /_limpet/token/TOKEN."
@@ -148,22 +156,25 @@ async def serve(
     stop: asyncio.Event | None = None,
     make_pipeline: Callable[..., Pipeline] = Pipeline,
     listener: socket.socket | None = None,
+    live: LiveSettings | None = None,
 ) -> None:
     """Run until `stop` is set, or without one until SIGINT or SIGTERM. `make_pipeline` is called like `Pipeline`.
 
-    With a `listener`, it accepts on that socket, which it may later have to hand over to another proxy.
+    With a `listener`, it accepts on that socket, which it may later have to hand over to another proxy. With `live`,
+    which starts from the same `settings`, it follows changes to them.
     """
     check_binding(settings)
-    judge = judge_for(settings)
+    judge, live = judge_for(settings), live or LiveSettings(settings)
     async with AsyncExitStack() as stack:
         stop = stop or _stop_on_signals(stack)
         store = stack.enter_context(open_store(settings))
         app = web.Application()
-        observers = await stack.enter_async_context(companions(settings, store, app))
+        observers = await stack.enter_async_context(companions(settings, store, app, live))
         pipeline = await stack.enter_async_context(make_pipeline(settings, store, judge, observers=observers))
+        pipeline.follow(live)
         upstream = Upstream(settings)
         stack.push_async_callback(upstream.close)
-        front = _Front(settings, pipeline, upstream)
+        front = _Front(live, pipeline, upstream)
         handover = Handover()
         app.middlewares.extend([handover.count, front.guard] if listener else [front.guard])
         app.router.add_route("*", "/{path:(?s:.*)}", front.handle)

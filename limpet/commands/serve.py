@@ -10,7 +10,7 @@ import typer
 
 from limpet.notice import first_run_notice
 from limpet.options import Config, StateDir, Store
-from proxy.config import load_settings
+from proxy.config import load_settings, source_of
 from proxy.settings import JudgeName, Level, Policy, Settings
 
 PANEL = "Run"
@@ -66,26 +66,31 @@ def command(
 ) -> None:
     """Run the proxy, for clients that you point at it yourself."""
     from limpet.launch.addresses import refuse_own_upstream
+    from proxy.base.logs import configure
     from proxy.base.process import prepare_process
+    from proxy.configuration.live import LiveSettings
     from proxy.server import serve
 
-    settings = load_settings(
-        config,
-        port=port,
-        host=host,
-        upstream=upstream,
-        policy=policy,
-        judge=judge,
-        level=level,
-        gate_tokens=gate_tokens,
-        record=record,
-        intercept=intercept or None,
-        state_dir=state_dir,
-        store=store,
-    )
+    flags = {
+        "port": port,
+        "host": host,
+        "upstream": upstream,
+        "policy": policy,
+        "judge": judge,
+        "level": level,
+        "gate_tokens": gate_tokens,
+        "record": record,
+        "intercept": intercept or None,
+        "state_dir": state_dir,
+        "store": store,
+    }
+    source, settings = source_of(config, **flags), load_settings(config, **flags)
     refuse_own_upstream(settings)
     prepare_process(settings)
+    live = LiveSettings(settings, source, [refuse_own_upstream])
+    live.on_change(configure)
     if listen_fd is None:
-        asyncio.run(serve(settings, lambda port: _announce(settings, port)))
+        asyncio.run(serve(settings, lambda port: _announce(settings, port), live=live))
     else:
-        asyncio.run(serve(settings, lambda port: print(port, flush=True), listener=socket.socket(fileno=listen_fd)))
+        listener = socket.socket(fileno=listen_fd)
+        asyncio.run(serve(settings, lambda port: print(port, flush=True), listener=listener, live=live))

@@ -12,7 +12,10 @@ import sys
 import threading
 from contextlib import suppress
 
+from proxy.base.logs import configure
 from proxy.base.process import prepare_process
+from proxy.config import Source
+from proxy.configuration.live import LiveSettings
 from proxy.errors import LimpetError
 from proxy.server import serve
 from proxy.settings import Settings
@@ -23,7 +26,7 @@ def _answer(**message: object) -> None:
         os.write(sys.stdout.fileno(), json.dumps(message).encode() + b"\n")
 
 
-async def _serve_while_used(settings: Settings, users_lock: str) -> None:
+async def _serve_while_used(live: LiveSettings, users_lock: str) -> None:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     users = os.open(users_lock, os.O_RDWR)
@@ -35,14 +38,17 @@ async def _serve_while_used(settings: Settings, users_lock: str) -> None:
             loop.call_soon_threadsafe(stop.set)
 
     threading.Thread(target=wait_for_last_user, daemon=True).start()
-    await serve(settings, on_ready=lambda port: _answer(port=port), stop=stop)
+    await serve(live.current, on_ready=lambda port: _answer(port=port), stop=stop, live=live)
 
 
 def main() -> None:
-    settings = Settings.model_validate(json.load(sys.stdin))
-    prepare_process(settings)
+    given = json.load(sys.stdin)
+    source = Source.from_json(given.pop("source", None))
+    prepare_process(settings := Settings.model_validate(given))
+    live = LiveSettings(settings, source)
+    live.on_change(configure)
     try:
-        asyncio.run(_serve_while_used(settings, sys.argv[1]))
+        asyncio.run(_serve_while_used(live, sys.argv[1]))
     except LimpetError as error:
         _answer(error=str(error))
         sys.exit(error.exit_status)

@@ -16,6 +16,7 @@ from limpet.launch.addresses import is_running
 from limpet.launch.client import Client
 from limpet.launch.clients import CLIENTS
 from limpet.launch.lease import PYTHON, Lease
+from proxy.config import Source
 from proxy.settings import Settings
 
 _POLL_SECONDS = 1.0
@@ -54,7 +55,13 @@ def leave(client: Client, lease: Lease, scratch: Path) -> None:
 
 def _start_keeper(client: Client, lease: Lease, scratch: Path) -> None:
     settings = lease.settings.model_dump(mode="json") | {"port": lease.proxy.port}
-    run = {"client": client.name, "settings": settings, "fingerprint": lease.fingerprint, "scratch": str(scratch)}
+    run: dict[str, object] = {
+        "client": client.name,
+        "settings": settings,
+        "fingerprint": lease.fingerprint,
+        "scratch": str(scratch),
+    }
+    run["source"] = lease.source and lease.source.as_json()
     with lease.log_path.open("ab") as log:
         keeper = subprocess.Popen(
             [*PYTHON, "-m", "limpet.launch.keeper"],
@@ -76,7 +83,7 @@ def main() -> None:
     scratch = Path(run["scratch"])
     client = CLIENTS[run["client"]]([], os.environ, scratch)
     users = Users(client, scratch)
-    with Lease(Settings.model_validate(run["settings"]), run["fingerprint"]):
+    with Lease(Settings.model_validate(run["settings"]), run["fingerprint"], Source.from_json(run["source"])):
         print("holding", flush=True)
         while users.exist():
             time.sleep(_POLL_SECONDS)

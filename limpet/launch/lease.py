@@ -14,10 +14,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from limpet.launch.addresses import is_listening, is_running, limpet_health, own_limpet_health
+from policies.keys import digest
 from proxy.base.private import private_file, private_folder, write_private
+from proxy.config import Source
+from proxy.configuration.live import NEED_A_RESTART
 from proxy.errors import LimpetError
 from proxy.settings import Settings
 
@@ -39,13 +42,20 @@ class Proxy:
 
 
 class Lease:
-    def __init__(self, settings: Settings, fingerprint: str) -> None:
+    def __init__(self, settings: Settings, fingerprint: str, source: Source | None = None) -> None:
+        """With a `source`, a proxy that it starts follows that file, and is shared only with launchers that do too."""
         self.settings = settings
+        self.source = source
         self.restarts = 0
         self.failure: str | None = None
         """Why the proxy could not be restarted, if it is still down."""
         self.fingerprint = fingerprint
-        self._folder = settings.state_dir / "launch" / fingerprint[:16]
+        name = (
+            digest(fingerprint, str(source.path), *sorted(source.overridden - set(NEED_A_RESTART)))
+            if source
+            else fingerprint
+        )
+        self._folder = settings.state_dir / "launch" / name[:16]
         self.log_path = self._folder / "proxy.log"
         self._leaving = threading.Event()
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -108,12 +118,17 @@ class Lease:
 
     def _match(self, port: int) -> Proxy | None:
         health = own_limpet_health(port, self.settings.token)
-        if not health or health.get("fingerprint") != self.fingerprint:
+        # The proxy of this folder may have reloaded its settings, and so have another fingerprint by now.
+        if not health or (health.get("fingerprint") != self.fingerprint and not self._is_reloaded(port, health)):
             return None
         return Proxy(port, health["pid"], health.get("intercept_port"), health.get("intercept_ca"))
 
+    def _is_reloaded(self, port: int, health: dict[str, Any]) -> bool:
+        return bool(self.source) and (port, health.get("pid")) == (self._noted("port"), self._noted("pid"))
+
     def _start(self, port: int, intercept_port: int) -> Proxy:
         settings = self.settings.model_dump(mode="json") | {"port": port, "intercept_port": intercept_port}
+        settings["source"] = self.source and self.source.as_json()
         is_large = private_file(self.log_path).stat().st_size > _MAX_LOG_BYTES
         with self.log_path.open("wb" if is_large else "ab") as log:
             host = subprocess.Popen(

@@ -59,11 +59,16 @@ class ArchiveWriter:
         self._changed = threading.Condition()
         self._due = 0
         """How many of the queued jobs have lingered."""
+        self._is_on = True
         self._is_closing = False
         self._is_failing = False
         self._archive: Archive | None = None
         self._thread = threading.Thread(target=self._work, name="archive", daemon=True)
         self._thread.start()
+
+    def take_up(self, settings: Settings) -> None:
+        """Unlike the constructor, this heeds `archive`, which may be turned off and on while a proxy runs."""
+        self._settings, self._is_on = settings, settings.archive
 
     def forwarding(self, exchange: Exchange) -> None:
         """The request waits for this, so nothing is done here."""
@@ -73,7 +78,7 @@ class ArchiveWriter:
 
     def finished(self, exchange: Exchange) -> None:
         row, reply = exchange.row, exchange.reply
-        if row.conversation is None:
+        if row.conversation is None or not self._is_on:
             return
         output = reply.output if reply.is_complete and row.kind == "generate" else []
         turn = Turn(exchange.request, output, "/" in (row.session or ""), credentials_in(exchange.incoming.headers))

@@ -56,10 +56,19 @@ class Dashboard:
         app.router.add_get(PATH + "api/{page:check|overview|conversation|result}", self._data)
         app.router.add_get(PATH + r"{name:([a-z]+\.(html|css|js|svg))?}", self._file)
 
+    def take_up(self, settings: Settings) -> None:
+        """Figures are worked out afresh, since prices may have changed."""
+        self._settings = settings
+        self._worker.submit(self._drop_api)
+
+    def _drop_api(self) -> None:
+        api, self._api = self._api, None
+        if api:
+            api.sources.close()
+
     async def close(self) -> None:
         await asyncio.to_thread(self._worker.shutdown, cancel_futures=True)
-        if self._api:
-            self._api.sources.close()
+        self._drop_api()
 
     async def _to_front_page(self, request: web.Request) -> web.Response:
         return web.Response(status=302, headers={"location": PATH})

@@ -34,7 +34,7 @@ class Decider:
     def __init__(self, store: Store, judging: Judging | None, planner: Planner | None = None) -> None:
         """Without a `planner`, each request is planned by the rules in its own settings."""
         self._store = store
-        self._judging = judging
+        self.judging = judging
         self._planner = planner
         self._contexts = Contexts()
         self.remembered = Remembered(store.decisions, self._contexts.clear)
@@ -61,10 +61,11 @@ class Decider:
         self, placed: Placed, in_force: InForce, known: dict[str, Decision], missing: list[str]
     ) -> Decided:
         try:
+            judging = self.judging  # A reload may replace it, and one judge must see a plan through.
             known = known | self.remembered.at_hand(missing)
-            plan, decided = await asyncio.to_thread(self._begin, placed, replace(in_force, decisions=known))
-            if plan and self._judging and (batch := plan.batch):
-                verdicts, row = await self._judging.round(batch, placed.row)
+            plan, decided = await asyncio.to_thread(self._begin, placed, replace(in_force, decisions=known), judging)
+            if plan and judging and (batch := plan.batch):
+                verdicts, row = await judging.round(batch, placed.row)
                 decided = replace(decided, verdicts=verdicts, round=row, judged_spans=plan.judged_spans)
                 decided = await asyncio.to_thread(self._finish, plan, decided, placed.row)
             return decided
@@ -72,7 +73,7 @@ class Decider:
             for key in missing:
                 del self._in_flight[key]
 
-    def _begin(self, placed: Placed, in_force: InForce) -> tuple[Plan | None, Decided]:
+    def _begin(self, placed: Placed, in_force: InForce, judging: Judging | None) -> tuple[Plan | None, Decided]:
         """Commits all that needs no judge. Returns the plan too if it waits for one."""
         items, planner = placed.request.items, self._planner or Planner(placed.settings.rules)
         answered = (slot.key for item in items[: after_last_assistant(items)] for slot in item.slots)
@@ -80,7 +81,7 @@ class Decider:
         # Answered results are committed first, because the context is built on whichever decisions win.
         decided, _ = self._commit(seen, Decided(in_force.decisions), placed.row)
         in_force = replace(in_force, decisions=decided.decisions)
-        plan = Plan(placed, in_force, planner, self._judging, self._contexts, self._store)
+        plan = Plan(placed, in_force, planner, judging, self._contexts, self._store)
         plan.survey()
         return (plan, decided) if plan.batch else (None, self._finish(plan, decided, placed.row))
 

@@ -18,10 +18,11 @@ from proxy.settings import Settings
 from proxy.store.rows import JudgeRow, RequestRow
 
 LATE = "late"
+_NEVER_JUDGED = ("off", "dedupe")
 
 
 def judge_for(settings: Settings) -> Judge | None:
-    if settings.policy in ("off", "dedupe"):
+    if settings.policy in _NEVER_JUDGED:
         return None
     options = JudgeOptions(
         settings.judge_model,
@@ -37,6 +38,13 @@ def judge_for(settings: Settings) -> Judge | None:
         return make_judge(settings.judge, options)
     except ValueError as error:
         raise LimpetError(str(error)) from error
+
+
+def needs_another_judge(old: Settings, new: Settings) -> bool:
+    """Whether a `Judging` that was made for `old` would be wrong for `new`."""
+    used = (name for name in Settings.model_fields if name.startswith("judge") or name in ("local_model", "prices"))
+    is_switched = (old.policy in _NEVER_JUDGED) != (new.policy in _NEVER_JUDGED)
+    return is_switched or any(getattr(old, name) != getattr(new, name) for name in used)
 
 
 def _failed(why: str) -> Verdicts:

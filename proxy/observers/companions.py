@@ -8,6 +8,7 @@ from aiohttp import web
 
 from proxy.archive.writer import ArchiveWriter
 from proxy.base.process import HeapTrimmer
+from proxy.configuration.live import LiveSettings
 from proxy.dashboard.routes import Dashboard
 from proxy.exchange import Observer
 from proxy.observers.metrics import Metrics
@@ -17,7 +18,9 @@ from proxy.store import Store
 
 
 @asynccontextmanager
-async def companions(settings: Settings, store: Store, app: web.Application) -> AsyncIterator[list[Observer]]:
+async def companions(
+    settings: Settings, store: Store, app: web.Application, live: LiveSettings | None = None
+) -> AsyncIterator[list[Observer]]:
     """Add their routes to `app`, and yield their observers."""
     metrics, dashboard = Metrics(settings), Dashboard(settings)
     metrics.add_routes(app)
@@ -29,8 +32,10 @@ async def companions(settings: Settings, store: Store, app: web.Application) -> 
             recorder = Recorder(settings.record, settings)
             stack.callback(recorder.close)
             observers.append(recorder)
-        if settings.archive:
-            writer = ArchiveWriter(settings, metrics.archived)
-            stack.push_async_callback(asyncio.to_thread, writer.close)
-            observers.append(writer)
-        yield observers
+        writer = ArchiveWriter(settings, metrics.archived)
+        stack.push_async_callback(asyncio.to_thread, writer.close)
+        writer.take_up(settings)
+        if live:
+            live.on_change(writer.take_up)
+            live.on_change(dashboard.take_up)
+        yield [*observers, writer]

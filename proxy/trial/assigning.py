@@ -2,6 +2,7 @@
 
 import os
 import random
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from policies.conversation import Text
@@ -10,6 +11,7 @@ from proxy.dialects.base import Json, member, string
 from proxy.reading.history import after_last_assistant
 from proxy.reading.placing import Placed
 from proxy.reading.reader import Request
+from proxy.settings import Settings
 from proxy.store import Store
 from proxy.store.rows import RequestRow
 from proxy.store.trials import Arm, Enrolment
@@ -26,7 +28,9 @@ class Assigned:
 
 
 class Assigner:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, restrain: Callable[[RequestRow, Settings], Settings]) -> None:
+        """`restrain` keeps an arm's settings within what the request's repository allows."""
+        self._restrain = restrain
         self._store = store
         self._arms: dict[int, dict[str, Arm]] = {}
         self._chance = random.SystemRandom()
@@ -40,7 +44,7 @@ class Assigner:
         row.enrolment, row.human_turn = str(enrolment), int(_is_human_turn(placed))
         row.side_call = "compaction" if _ends_in_trigger(placed.request) else placed.request.side_call
         if settings.policy not in HANDS_OFF:
-            settings = settings.model_copy(update=arm.settings)
+            settings = self._restrain(row, settings.model_copy(update=arm.settings))
             row.policy = settings.policy
         if lineage.parent and settings.policy == "epoch":
             lineage = replace(lineage, last_served=self._store.ledger.last_served(row.conversation))

@@ -52,6 +52,8 @@ def test_a_file_saved_on_windows_loads(tmp_path, encoding):
         ('upstream = "api.example.com"', "give an http or https URL"),
         ('state_dir = "~.limpet"', "write ~/"),
         (f'state_dir = "{EXAMPLE}"', "name a folder"),
+        ("gate_tokens = 50.000", "50.000 could mean 50 or 50000"),
+        ("gate_tokens = true", "it should be a number"),
         ("port = ", "not valid TOML"),
     ],
 )
