@@ -28,8 +28,9 @@ def forecast(plan: Plan) -> list[Forecast]:
     for cell in cells_of(plan):
         labels = next(labels for provider, labels in plan.arms.items() if provider == cell.provider)
         candidates = [label for label in labels if arm_of(label).may_be_promoted]
-        others = [name for name in (BASELINE, *cell.controls) if name in labels]
-        summaries = {label: _simulate(sample, cell, label) for label in (*candidates, *others) if candidates}
+        # The scripted model cannot do the user's own tasks, so only their plan is checked.
+        others = [name for name in (BASELINE, *cell.controls) if name in labels and not plan.tasks]
+        summaries = {label: _simulate(sample, cell, label) for label in (*candidates, *others) if candidates and others}
         for candidate in candidates:
             checks = (check for name in others for check in outcome_checks(summaries[candidate], summaries[name], name))
             unmet = [

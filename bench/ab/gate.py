@@ -81,14 +81,19 @@ class Submission:
         return json.dumps([model, settings, manifest.source.hashes, manifest.versions], sort_keys=True)
 
 
-def parse_cell(text: str) -> Cell:
+def parse_cell(text: str, own_tasks: Collection[str] = ()) -> Cell:
     """`PROVIDER/WORKLOAD/CACHE`, then optionally a colon and its controls, with commas, or `none`."""
     place, has_controls, listed = text.partition(":")
     if len(words := place.split("/")) != 3:
         raise LimpetError(f"--cell {text!r}: write PROVIDER/WORKLOAD/CACHE, such as anthropic/coding/warm.")
     controls = [] if listed == "none" else listed.split(",") if has_controls else None
     offered = CONTROLS.get(words[0], ())
-    choices: list[Collection[str]] = [MODELS, WORKLOADS, get_args(Cache), *[offered] * len(controls or ())]
+    choices: list[Collection[str]] = [
+        MODELS,
+        [*own_tasks, *WORKLOADS],
+        get_args(Cache),
+        *[offered] * len(controls or ()),
+    ]
     for word, known in zip([*words, *(controls or ())], choices, strict=True):
         if word not in known:
             raise LimpetError(f"--cell {text!r}: there is no {word!r} here. Choose from {', '.join(known)}.")
@@ -104,7 +109,7 @@ def cells_of(plan: Plan) -> list[Cell]:
     cells = (
         Cell(trial.provider, trial.workload, trial.cache, controls)
         for trial in plan.schedule()
-        for controls in [tuple(name for name in CONTROLS[trial.provider] if plan.driver in ARMS[name].drivers)]
+        for controls in [tuple(name for name in CONTROLS[trial.provider] if plan.can_run(ARMS[name]))]
     )
     return list(dict.fromkeys(cells))
 

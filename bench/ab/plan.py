@@ -7,8 +7,9 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict
 
-from bench.ab.arm import Cache, Driver
+from bench.ab.arm import Arm, Cache, Driver
 from bench.ab.arms import ARMS, BASELINE, SNAPSHOT, arm_of
+from bench.ab.own.tasks import OwnTask
 from bench.agents.workloads import SHORT_THRESHOLD, WORKLOADS
 from bench.agents.workloads.task import Task
 from bench.runs.live import Provider, provider_of
@@ -75,17 +76,23 @@ class Plan(BaseModel):
     prefix_mismatch: Literal["error", "drop_block"] | None = None
     drop_reasoning: bool = False
     upstream: str | None = None
+    tasks: dict[str, OwnTask] = {}
+    """The user's own, which are then the `workloads`."""
 
     @property
     def labels(self) -> list[str]:
         """Every arm, whichever provider it runs on."""
         return list(dict.fromkeys(label for labels in self.arms.values() for label in labels))
 
+    def can_run(self, arm: Arm) -> bool:
+        """The user's own client chooses its transport for itself."""
+        return self.driver in arm.drivers and not (self.tasks and arm.transport != "http")
+
     def task(self, trial: Trial) -> Task:
         return WORKLOADS[trial.workload].task(self.seed, trial.repeat)
 
     def threshold(self, workload: str) -> int:
-        return int(self.tuning["gate_tokens"]) if WORKLOADS[workload].is_long else SHORT_THRESHOLD
+        return int(self.tuning["gate_tokens"]) if self.tasks or WORKLOADS[workload].is_long else SHORT_THRESHOLD
 
     def native_trigger(self, workload: str) -> int:
         return self.thresholds.native_trigger or max(1, self.threshold(workload))
@@ -96,7 +103,9 @@ class Plan(BaseModel):
 
     def _in_order(self) -> Iterator[tuple[Provider, str, Cache, int, str]]:
         # With one turn there is no pause in which a cache could go cold.
-        pausing = {name for name in self.workloads if len(WORKLOADS[name].task(self.seed, 0).turns) > 1}
+        pausing = {
+            name for name in self.workloads if not self.tasks and len(WORKLOADS[name].task(self.seed, 0).turns) > 1
+        }
         for repeat, provider, cache in product(range(self.trials), self.models, self.caches):
             arms = self.arms[provider]
             for place, workload in enumerate(name for name in self.workloads if cache == "warm" or name in pausing):

@@ -25,6 +25,10 @@ _READING = (
     "Tokens are as the provider reported them, and cost is at list prices, the judge included. If any usage or price "
     "is missing, the combined cost is unknown.",
 )
+_NONE_PASSED = (
+    "No trial passed. Read a trial's client.log and check.log: with nobody to ask, the client refuses whatever its "
+    "settings do not allow, and --client-arg can allow more."
+)
 _SIMULATED = (
     "The simulator takes four characters for a token and answers at once, so wall time leaves out the model. The "
     "scripted model always notices that evidence is missing, which a real one may not."
@@ -61,6 +65,7 @@ def build_report(run: Run) -> Report:
             *map(tables.headline, groups),
             *([tables.probe(probed)] if probed else []),
             *_caveats(run, plan),
+            *[_NONE_PASSED] * bool(plan.tasks and results and all(one.status == "failed" for one in results)),
         ],
         sections=[
             *(Section(group.name, list(_blocks(group))) for group in groups),

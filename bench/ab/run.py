@@ -15,7 +15,7 @@ from bench.ab.rig import proxy_settings
 from bench.ab.trial import Live, run_trial
 from bench.agents.clients import ClaudeCode, Codex
 from bench.audit.directory import DECLARATION
-from bench.runs import Run, freeze, start_run
+from bench.runs import Budget, Run, freeze, start_run
 from bench.runs.budget import worst_case
 from bench.runs.live import ORIGINS, evidence_of, live_endpoint
 from judge.factory import REMOTE
@@ -49,7 +49,7 @@ def run_plan(
     if spending and spending.key_env and len(plan.models) > 1 and not plan.upstream:
         raise LimpetError("--key-env names one provider's key, so give one --provider.")
     endpoints = {name: live_endpoint(name, plan.upstream, spending.key_env) for name in plan.models if spending}
-    _check_arms(plan, is_live=spending is not None)
+    check_arms(plan, is_live=spending is not None)
     manifest = freeze(
         "ab",
         evidence_of(spending is not None, plan.upstream),
@@ -60,36 +60,50 @@ def run_plan(
         require_clean=require_clean,
     )
     with start_run(out, manifest) as run:
-        schedule = plan.schedule()
-        expected = {"recordings": [f"trials/{trial.id}/record" for trial in schedule]}
-        write_private(run.folder / DECLARATION, json.dumps(expected, indent=1).encode())
         budget = run.budget(spending.max_cost_usd, plan.tuning["prices"]) if spending else None
         if budget and spending and spending.charge_unsettled:
             budget.charge_unsettled()
-        _warm_up(plan)
-        invalid = 0
-        for trial in (trial for trial in schedule if not run.is_done(trial.id)):
-            if budget:
-                budget.check()
-            if invalid == _MOST_INVALID_IN_A_ROW:  # An outage would otherwise use up the whole plan.
-                raise CheckFailed(f"{invalid} trials in a row were invalid. Repeat the command to resume.")
-            live = Live(endpoints[trial.provider], budget) if budget else None
-            result = run_trial(plan, trial, run.begin(trial.id), live)
-            run.complete(trial.id, result)
-            on_trial(trial, result)
-            invalid = invalid + 1 if result.status == "invalid" else 0
-        run.finish()
+
+        def attempt(trial: Trial, folder: Path) -> TrialResult:
+            return run_trial(plan, trial, folder, Live(endpoints[trial.provider], budget) if budget else None)
+
+        run_schedule(run, plan, attempt, budget, on_trial)
     return run
 
 
-def _check_arms(plan: Plan, *, is_live: bool) -> None:
-    """Builds each arm's judge, and for a live run looks up each price."""
+def run_schedule(
+    run: Run,
+    plan: Plan,
+    attempt: Callable[[Trial, Path], TrialResult],
+    budget: Budget | None,
+    on_trial: Callable[[Trial, TrialResult], object],
+) -> None:
+    """Attempts each trial that is not done, in its folder, and finishes the run."""
+    schedule = plan.schedule()
+    expected = {"recordings": [f"trials/{trial.id}/record" for trial in schedule]}
+    write_private(run.folder / DECLARATION, json.dumps(expected, indent=1).encode())
+    _warm_up(plan)
+    invalid = 0
+    for trial in (trial for trial in schedule if not run.is_done(trial.id)):
+        if budget:
+            budget.check()
+        if invalid == _MOST_INVALID_IN_A_ROW:  # An outage would otherwise use up the whole plan.
+            raise CheckFailed(f"{invalid} trials in a row were invalid. Repeat the command to resume.")
+        result = attempt(trial, run.begin(trial.id))
+        run.complete(trial.id, result)
+        on_trial(trial, result)
+        invalid = invalid + 1 if result.status == "invalid" else 0
+    run.finish()
+
+
+def check_arms(plan: Plan, *, is_live: bool) -> None:
+    """Builds each arm's judge, and for a live run looks up each price. The user's own tasks need none."""
     for trial in {(trial.provider, trial.arm): trial for trial in plan.schedule()}.values():
         origin = ORIGINS[trial.provider] if is_live else "http://127.0.0.1"
         settings = proxy_settings(plan, trial, Path(), origin, is_simulated=not is_live)
         judge_for(settings.model_copy(update={"judge_cache_mb": 0}))
         judges = [remote_judge_model(settings)] if settings.judge in REMOTE else []
-        for model in (plan.models[trial.provider], *judges) if is_live else ():
+        for model in (plan.models[trial.provider], *judges) if is_live and not plan.tasks else ():
             worst_case(model, 0, 0, settings.prices)
 
 

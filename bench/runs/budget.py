@@ -65,14 +65,11 @@ class Budget:
 
     def reserve(self, model: str | None, input_tokens: int, output_tokens: int, label: str = "") -> Reservation:
         """Give upper bounds: a token is at least one byte, so a body's size in bytes bounds its input."""
-        usd = worst_case(model, input_tokens, output_tokens, self._prices)
+        usd = self._at_worst(model, input_tokens, output_tokens)
         with self._ledger() as file:
             self._refuse_unsettled()
             if self._spent + sum(self._open.values()) + usd > self.limit_usd:
-                raise BudgetStop(
-                    f"{dollars(self._spent)} is spent and the next request could cost {dollars(usd)}, which would pass "
-                    f"--max-cost-usd {self.limit_usd:g}. Raise it and repeat the command to resume."
-                )
+                raise BudgetStop(f"{self._over_the_limit(self._spent, usd)} Raise it and repeat the command to resume.")
             reservation = Reservation(os.urandom(8).hex(), model or "", usd)
             self._append(file, "reserve", reservation.id, usd, model=model, label=label)
             self._in_flight.add(reservation.id)
@@ -80,7 +77,7 @@ class Budget:
 
     def settle(self, reservation: Reservation, usage: Usage | None) -> float | None:
         """The request's cost. If that is unknown, the reservation stays open and blocks the run."""
-        usd = cost(reservation.model, usage, self._prices)
+        usd = self._used(reservation.model, usage)
         self._close(reservation, "settle", usd)
         return usd
 
@@ -93,6 +90,19 @@ class Budget:
         with self._ledger() as file:
             for name in self._open.keys() - self._in_flight:
                 self._append(file, "charge", name, self._open[name])
+
+    def _at_worst(self, model: str | None, input_tokens: int, output_tokens: int) -> float:
+        """With the next two, this sets the unit of the budget."""
+        return worst_case(model, input_tokens, output_tokens, self._prices)
+
+    def _used(self, model: str, usage: Usage | None) -> float | None:
+        return cost(model, usage, self._prices)
+
+    def _over_the_limit(self, spent: float, wanted: float) -> str:
+        return (
+            f"{dollars(spent)} is spent and the next request could cost {dollars(wanted)}, which would pass "
+            f"--max-cost-usd {self.limit_usd:g}."
+        )
 
     def _close(self, reservation: Reservation, event: str, usd: float | None) -> None:
         with self._ledger() as file:

@@ -2,11 +2,13 @@
 
 import math
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 from bench.runs.manifest import Evidence
 from proxy.errors import LimpetError
+from proxy.settings import Settings
 
 Provider = Literal["anthropic", "openai"]
 ORIGINS: dict[Provider, str] = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com"}
@@ -29,6 +31,12 @@ def evidence_of(live: bool, upstream: str | None) -> Evidence:
     if not live:
         return "simulated"
     return "live" if upstream is None or upstream.rstrip("/") in ORIGINS.values() else "rehearsal"
+
+
+def stays_with_providers(settings: Mapping[str, object]) -> bool:
+    """Whether a proxy with these settings sends only to the providers' own hosts."""
+    named = {name: url for name, url in settings.items() if name.endswith("upstream") and name in Settings.model_fields}
+    return all(url in (Settings.model_fields[name].default, *ORIGINS.values()) for name, url in named.items())
 
 
 def check_live_options(live: bool, max_cost_usd: float | None, upstream: str | None, *, validate: bool = False) -> None:

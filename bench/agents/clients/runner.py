@@ -98,12 +98,12 @@ class Client(ABC):
                 stderr=stderr,
                 start_new_session=True,
             )
-            status = _wait(process, self.timeout)
+            status = wait_and_clean_up(process, self.timeout)
             events, errors = _json_lines(_text(stdout)), _text(stderr)
         return ClientRun(status, *self._outcome(events), time.monotonic() - started, errors, refused, events)
 
 
-def _wait(process: subprocess.Popen[bytes], timeout: float) -> int | None:
+def wait_and_clean_up(process: subprocess.Popen[bytes], timeout: float) -> int | None:
     """Leaves nothing running in the client's process group, even on an interrupt."""
     try:
         return process.wait(timeout)

@@ -27,10 +27,14 @@ def command(
 ) -> None:
     """Decide from live runs whether a setting has earned a recommendation."""
     from bench.ab.gate import Submission, candidate_label, judge_cell, parse_cell, planned_cells
+    from bench.ab.report import read_plan
     from bench.report import print_blocks
     from bench.runs import open_run
+    from bench.runs.directory import MANIFEST
 
-    label, declared = candidate_label(candidate), [parse_cell(text) for text in cell or ()]
+    runs = (open_run(folder) for folder in run_dirs if (folder / MANIFEST).exists())
+    own_tasks = [name for run in runs for name in read_plan(run).tasks]
+    label, declared = candidate_label(candidate), [parse_cell(text, own_tasks) for text in cell or ()]
     submissions = [Submission.of(open_run(folder)) for folder in run_dirs]
     verdicts = [judge_cell(one, label, submissions) for one in declared or planned_cells(submissions)]
     met = sum(verdict.is_met for verdict in verdicts)
