@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, Literal
 
-from bench.report import Cell, Table, interval, number, percent
+from bench.report import Cell, Table, number, percent
 from bench.report.stats import Interval, ratio_interval
 from bench.trial.comparison import LEAST_TO_ESTIMATE, RISK, WORTHWHILE, Comparison, compare
 from bench.trial.exports import Export
@@ -76,7 +76,7 @@ def _headline(one: Comparison) -> str:
             f"{opening} It needs {LEAST_TO_ESTIMATE} conversations in each arm to estimate how many more it will take."
         )
     estimate = f"Showing a difference of {WORTHWHILE:.0%} would take about {_roughly(needed)} more conversations"
-    if found.ratio and abs(found.ratio - 1) > WORTHWHILE and (sooner := one.more_needed(found.ratio)):
+    if found.ratio and abs(found.ratio - 1) > 2 * WORTHWHILE and (sooner := one.more_needed(found.ratio)):
         estimate += f", and one as large as it looks now about {_roughly(sooner)}"
     return f"{opening} {estimate}."
 
@@ -89,31 +89,37 @@ def _rate(measure: Measure, conversations: Sequence[Figures]) -> Interval | None
     return ratio_interval(measure.pairs(conversations), resamples=_RESAMPLES)
 
 
-def _difference(found: Contrast) -> str:
+def _difference(found: Contrast) -> Cell:
     def change(ratio: float | None) -> str:
         return "?" if ratio is None else percent(ratio - 1, 0, signed=True)
 
-    if found.ratio is None:
-        return ""
-    return change(found.ratio) + (f" ({change(found.low)} to {change(found.high)})" if found.low or found.high else "")
+    bounds = f"{change(found.low)} to {change(found.high)}" if found.low or found.high else ""
+    return Cell("" if found.ratio is None else change(found.ratio), note=bounds)
+
+
+def _estimate(rate: Interval | None, measure: Measure) -> Cell:
+    if rate is None or rate.low is None or rate.high is None:
+        return Cell(measure.show(rate.value) if rate else UNKNOWN)
+    return Cell(measure.show(rate.value), note=f"{measure.show(rate.low)} to {measure.show(rate.high)}")
 
 
 def _table(one: Comparison, rows: dict[Measure, tuple[Interval | None, Interval | None, Contrast]]) -> Table:
-    lines: list[Sequence[str | Cell]] = []
-    for is_per_turn, heading in ((True, "For each human turn"), (False, "For each conversation")):
-        lines.append((heading, "", "", ""))
-        for measure, (theirs, ours, found) in rows.items():
-            if measure.is_per_turn == is_per_turn:
-                verdict = found.direction or ("cannot tell" if theirs and ours else UNKNOWN)
-                said = Cell(", ".join(filter(None, (_difference(found), verdict))), _TONES.get(found.direction))
-                lines.append((f"- {measure.label}", interval(theirs, measure.show), interval(ours, measure.show), said))
+    lines = [
+        (
+            Cell(measure.label, note="a turn" if measure.is_per_turn else "a conversation"),
+            *(_estimate(rate, measure) for rate in (theirs, ours)),
+            _difference(found),
+            Cell(found.direction or "unclear", _TONES.get(found.direction)),
+        )
+        for measure, (theirs, ours, found) in rows.items()
+    ]
     sizes = (_size(one.reference, one.theirs), _size(one.arm, one.ours))
-    return Table(("", one.reference, one.arm, "Difference"), lines, "; ".join(sizes))
+    return Table(("", one.reference, one.arm, "Difference", ""), lines, "; ".join(sizes))
 
 
 def _size(arm: str, conversations: Sequence[Figures]) -> str:
     turns = round(sum(one.human_turns for one in conversations))
-    return f"{arm}: {count(len(conversations), 'conversation')}, {count(turns, 'human turn')}"
+    return f"{arm}: {count(len(conversations), 'conversation')}, {count(turns, 'turn')}"
 
 
 def _gaps(conversations: Sequence[Figures]) -> Iterator[str]:
