@@ -1,4 +1,4 @@
-"""Internal. The user's installed client, as `bench ab` runs it on their own task: with their login and their settings."""
+"""Internal. The user's installed client, as `bench ab` runs it on their own task, with their login and settings."""
 
 import os
 import subprocess
@@ -34,7 +34,9 @@ class Headless:
         found = ((one, program) for one in names if (program := find_program(CLIENTS[one], settings)))
         self.name, program = next(found, ("", ""))
         if not program:
-            raise LimpetError(f"there is no `{'` or `'.join(names)}` on PATH. Install it: {CLIENTS[names[0]].install_command}")
+            raise LimpetError(
+                f"there is no `{'` or `'.join(names)}` on PATH. Install it: {CLIENTS[names[0]].install_command}"
+            )
         self._program = os.path.abspath(program)
         self._arguments = [*_HEADLESS[self.name], *(("--model", model) if model else ()), *arguments]
         self._environment = network.users_environment(os.environ)
@@ -43,7 +45,9 @@ class Headless:
     def version(self) -> str:
         words = [self._program, "--version"]
         try:
-            done = subprocess.run(words, env=self._environment, capture_output=True, check=True, timeout=_VERSION_SECONDS)
+            done = subprocess.run(
+                words, env=self._environment, capture_output=True, check=True, timeout=_VERSION_SECONDS
+            )
         except subprocess.SubprocessError as error:
             raise LimpetError(f"`{self._program} --version` failed. Check that the client runs.") from error
         return done.stdout.decode(errors="replace").strip()
@@ -56,7 +60,9 @@ class Headless:
     def command(self, workspace: Path, origin: str, scratch: Path) -> Command:
         client = self._client(workspace)
         routed = settings_for(client, self._settings)
-        wiring = Wiring(origin + client.base_path(routed), network.direct_to(LOOPBACK, client), routed.websocket, (), scratch)
+        wiring = Wiring(
+            origin + client.base_path(routed), network.direct_to(LOOPBACK, client), routed.websocket, (), scratch
+        )
         arguments, variables = client.invocation(wiring)
         return Command([self._program, *arguments], network.childs_environment(client.environment, variables))
 

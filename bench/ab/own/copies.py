@@ -77,7 +77,9 @@ def _cut_git_ties(copy: Path) -> None:
 
 def _git(folder: Path, *words: str, check: bool = True) -> str:
     environment = without_git_variables(dict(os.environ))
-    done = subprocess.run(["git", *words], cwd=folder, env=environment, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        ["git", *words], cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
+    )
     if check and done.returncode:
         raise LimpetError(f"`git {words[0]}` failed on a copy of the repository: {done.stderr.strip()}")
     return done.stdout
