@@ -6,6 +6,7 @@ and estimates only the difference. `limpet stats` puts omitted text back with it
 
 from collections.abc import Iterable
 from dataclasses import replace
+from math import ceil, floor
 from statistics import median
 
 from proxy.costs.lifetimes import HOUR, LIFETIMES
@@ -58,6 +59,30 @@ def added_cost(rate: Rates, usage: Usage, tokens: int, cached: int, *, dialect: 
     total, read = (usage.input or 0) + tokens, (usage.cache_read or 0) + cached
     before, after = cost_at(rate, usage), cost_at(rate, resized(usage, total, read, dialect=dialect, hourly=hourly))
     return after.total - before.total if before and after else 0.0
+
+
+def added_usage(usage: Usage, tokens: int, cached: int, *, dialect: str, hourly: bool = False) -> Usage:
+    """The counts that `tokens` more would have added to a request, if `cached` more had been read."""
+    total, read = (usage.input or 0) + tokens, (usage.cache_read or 0) + cached
+    after = resized(usage, total, read, dialect=dialect, hourly=hourly)
+    write = min(tokens - cached, max(0, (after.cache_write or 0) - (usage.cache_write or 0)))
+    return Usage(tokens, cached, write, max(0, (after.cache_write_1h or 0) - (usage.cache_write_1h or 0)), 0)
+
+
+def scaled(usage: Usage, share: float) -> Usage:
+    """Cache counts are rounded down and the input up, so that they never come to more than it."""
+    total, read, write, hourly, output = (count * max(0.0, share) for count in _counts(usage))
+    return Usage(ceil(total), floor(read), floor(write), floor(hourly), round(output))
+
+
+def summed(usages: Iterable[Usage]) -> Usage:
+    return Usage(*map(sum, zip(*map(_counts, usages), strict=True)))
+
+
+def _counts(usage: Usage) -> list[int]:
+    return [
+        count or 0 for count in (usage.input, usage.cache_read, usage.cache_write, usage.cache_write_1h, usage.output)
+    ]
 
 
 def write_rate(rate: Rates, lifetime: int | None) -> float:

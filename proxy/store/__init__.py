@@ -6,6 +6,7 @@ from proxy.settings import Settings
 from proxy.store.database import Database, StoreBusy, StoreError
 from proxy.store.decisions import Decisions
 from proxy.store.ledger import Ledger
+from proxy.store.scores import Scores
 from proxy.store.sqlite import Sqlite
 from proxy.store.trials import Trials
 from proxy.store.upkeep import Upkeep
@@ -22,6 +23,7 @@ class Store:
         self.database = database
         self.decisions = Decisions(database)
         self.ledger = Ledger(database)
+        self.scores = Scores(database)
         self.trials = Trials(database)
         self.upkeep = Upkeep(database)
 

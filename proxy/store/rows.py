@@ -98,6 +98,16 @@ class RequestRow:
         counts = Usage(self.input, self.cache_read, self.cache_write, self.cache_write_1h, self.output)
         return with_extras(counts, self.usage_extras)
 
+    @property
+    def forwarded_result_chars(self) -> int:
+        return self.result_chars - self.saved_chars - self.cleared_chars + self.recalled_chars
+
+    def growth_since(self, parent: "RequestRow") -> tuple[int, int] | None:
+        """The characters of results that it added to its parent's prompt, and the tokens that they came to."""
+        if self.prefix != "stable" or not self.input or not parent.input or parent.output is None:
+            return None
+        return self.forwarded_result_chars - parent.forwarded_result_chars, self.input - parent.input - parent.output
+
 
 @dataclass(slots=True)
 class ConversationRow:

@@ -84,6 +84,16 @@ CREATE TABLE trials (
     number BIGINT PRIMARY KEY, arms TEXT NOT NULL, started DOUBLE PRECISION NOT NULL, stopped DOUBLE PRECISION
 );
 CREATE TABLE trial_sessions (session TEXT PRIMARY KEY, enrolment TEXT NOT NULL, conversation TEXT NOT NULL);
+CREATE TABLE scores (
+    conversation TEXT NOT NULL, kind TEXT NOT NULL, tariff TEXT NOT NULL, client TEXT NOT NULL,
+    at DOUBLE PRECISION NOT NULL, context BIGINT NOT NULL, cuts BIGINT NOT NULL, fetches BIGINT NOT NULL,
+    saved_input BIGINT NOT NULL, saved_cache_read BIGINT NOT NULL, saved_cache_write BIGINT NOT NULL,
+    saved_cache_write_1h BIGINT NOT NULL, saved_output BIGINT NOT NULL,
+    cost_input BIGINT NOT NULL, cost_cache_read BIGINT NOT NULL, cost_cache_write BIGINT NOT NULL,
+    cost_cache_write_1h BIGINT NOT NULL, cost_output BIGINT NOT NULL,
+    PRIMARY KEY (conversation, kind, tariff)
+);
+CREATE INDEX scores_by_kind ON scores (client, kind, at);
 """
 
 MIGRATIONS = (_FORMAT_1, _FORMAT_2)
