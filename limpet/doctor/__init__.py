@@ -8,7 +8,7 @@ from limpet.doctor.clients import check_clients
 from limpet.doctor.finding import Finding, failed, fine
 from limpet.doctor.judge import check_judge
 from limpet.doctor.probes import check_probes
-from limpet.doctor.proxy import check_network, check_port, check_store
+from limpet.doctor.proxy import check_network, check_pauses, check_port, check_store
 from limpet.launch.network import users_environment
 from proxy.config import config_path, load_settings
 from proxy.errors import LimpetError
@@ -26,6 +26,7 @@ def examine(config: Path | None, *, ask_judge: bool, **flags: object) -> Iterato
         yield from check_network(settings)
         yield check_port(settings)
         yield from check_store(settings)
+        yield from check_pauses(settings, Path.cwd())
         yield from check_judge(settings, ask=ask_judge)
         yield from check_probes(settings)
     yield from check_clients(settings, users_environment(os.environ), Path.cwd())

@@ -4,9 +4,13 @@ import re
 import subprocess
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 from limpet.doctor.finding import Finding, failed, failed_with, fine, warned
-from limpet.launch.addresses import is_limpet_url, is_listening, local_address
+from limpet.install.record import RUN
+from limpet.launch.addresses import is_limpet_url, is_listening, local_address, own_limpet_health
 from limpet.launch.client import Client
 from limpet.launch.clients import CLIENTS
 from limpet.launch.program import find_program
@@ -52,18 +56,39 @@ def _check_set_up(client: Client, settings: Settings) -> Iterator[Finding]:
     if cause := client.bypass():
         fix = "Limpet carries a request only where it knows the way. Change that setting, or run the client alone."
         yield warned(client.name, f"Requests bypass Limpet: {cause}.", fix)
-    if base_url := client.base_url():
-        where = f"The base URL in {base_url.source}"
-        if not is_limpet_url(base_url.value, settings.port):
-            settings_for(client, settings)
-            yield fine(
-                client.name, f"{where} will be the upstream{', but for `upstream`' if settings.upstream else ''}."
-            )
-        elif (address := local_address(base_url.value)) and not is_listening(address[1], address[0]):
-            problem = f"{where} points at a Limpet that is not running, so plain `{client.name}` cannot connect."
-            yield failed(client.name, problem, f"Remove it and use `limpet {client.name}`, or start `limpet serve`.")
+    for address in client.addresses():
+        where = f"The base URL in {address.source}"
+        if is_limpet_url(address.value, settings.port):
+            yield _check_limpet_url(client, address.value, where, settings)
         else:
-            problem = f"{where} points at Limpet, so plain `{client.name}` works only while that proxy runs."
-            yield warned(client.name, problem, f"Remove it and use `limpet {client.name}`, or run Limpet as a service.")
+            settings_for(client, settings)
+            but = ", but for `upstream`" if settings.upstream else ""
+            yield fine(client.name, f"{where} will be the upstream{but}.")
     yield from (Finding(client.name, *remark) for remark in client.remarks(settings))
     client.check()
+
+
+def _check_limpet_url(client: Client, url: str, where: str, settings: Settings) -> Finding:
+    name, is_installed = client.name, RUN in url
+    if (address := local_address(url)) is None:
+        return fine(name, f"{where} points at a Limpet on another machine.")
+    host, port = address
+    if not is_listening(port, host):
+        problem = f"{where} points at a Limpet that is not running, so plain `{name}` cannot connect."
+        if is_installed:
+            return failed(name, problem, "Run `limpet install` again, or `limpet uninstall`.")
+        return failed(name, problem, f"Remove it and use `limpet {name}`, or run `limpet install`.")
+    if is_installed and settings.token and f"/{settings.token}/" not in url:
+        return failed(name, f"{where} lacks Limpet's present token.", "Run `limpet install` again.")
+    if _is_short_lived(own_limpet_health(port, settings.token) or {}):
+        problem = f"{where} points at a Limpet that ends with its terminal or launcher, and plain `{name}` needs it."
+        return warned(name, problem, "Stop that one and run `limpet install`, which sets up a service.")
+    return fine(name, f"{where} points at the Limpet on port {port}.")
+
+
+def _is_short_lived(health: Mapping[str, Any]) -> bool:
+    try:
+        proxy = psutil.Process(health["pid"])
+        return proxy.terminal() is not None or "limpet.launch.host" in proxy.cmdline()
+    except (KeyError, psutil.Error):
+        return False

@@ -1,14 +1,20 @@
 """Whether the proxy can start, and keep what it decides."""
 
 import os
+import shlex
 import shutil
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 
 from limpet.doctor.finding import Finding, failed, failed_with, fine, warned
+from limpet.install.managers import this_systems_manager
+from limpet.install.service import installed_port
 from limpet.launch.addresses import UPSTREAM_SETTINGS, is_limpet_url, is_listening, own_limpet_health
 from proxy.errors import LimpetError
-from proxy.server import fingerprint
+from proxy.insight.sources import Sources, is_within
+from proxy.server import described, fingerprint
 from proxy.settings import Settings
 from proxy.store import open_store, store_exists
 from proxy.transports.access import check_binding
@@ -44,6 +50,9 @@ def check_port(settings: Settings) -> Finding:
     if not port or not is_listening(port):
         return fine("port", f"Port {port} is free." if port else "Any free port will be used.")
     if (health := own_limpet_health(port, settings.token)) is None:
+        if port == installed_port():
+            fix = f"Mend what else is found here, or run `{this_systems_manager().log_command()}` to see why."
+            return failed("port", f"The installed service gives no answer from a proxy on port {port}.", fix)
         return warned(
             "port",
             f"Another program, or another user's Limpet, is on port {port}.",
@@ -54,8 +63,31 @@ def check_port(settings: Settings) -> Finding:
     running = f"Limpet {health.get('version')} is running on port {port} (process {health.get('pid')})"
     if health.get("fingerprint") == fingerprint(settings):
         return fine("port", f"{running}.")
-    differs = "other settings" if health.get("version") == __version__ else f"a version other than {__version__}"
-    return warned("port", f"{running} with {differs}.", "Restart it if it should match. Launchers start their own.")
+    if health.get("version") != __version__ or "settings" not in health:
+        differs = f"a version other than this one, {__version__}"
+    else:
+        differs = f"other settings: {'; '.join(_differences(health['settings'], described(settings)))}"
+    restart = "Run `limpet install` again" if port == installed_port() else "Restart it"
+    return warned("port", f"{running} with {differs}.", f"{restart} if it should match. Launchers start their own.")
+
+
+def _differences(running: Mapping[str, object], here: Mapping[str, object]) -> Iterator[str]:
+    for name, ours in here.items():
+        if (theirs := running.get(name)) == ours:
+            continue
+        there, this = ("unset" if one is None else str(one).lower() for one in (theirs, ours))
+        is_digest = isinstance(theirs, list) or isinstance(ours, list)
+        yield name if is_digest else f"{name} is {there} there and {this} here"
+
+
+def check_pauses(settings: Settings, folder: Path) -> Iterator[Finding]:
+    """A pause is easily forgotten, and then looks as if Limpet did nothing."""
+    with suppress(LimpetError), Sources(settings) as sources:  # `check_store` explains a store that cannot be read.
+        for scope, name in sources.store.ledger.pauses() if sources.store else ():
+            is_here = scope == "project" and is_within(os.path.realpath(folder), name)
+            command = shlex.join(["limpet", "resume", *["--project"] * (scope == "project"), name])
+            problem = f"No new cuts are made in the {scope} {name}{', which includes this folder' * is_here}."
+            yield warned("pause", problem, f"To end the pause, run `{command}`.")
 
 
 def check_store(settings: Settings) -> Iterator[Finding]:

@@ -31,6 +31,10 @@ _BEHIND_A_BASE_URL = {
     "CLAUDE_CODE_TOASTY_THIMBLE": "0",  # With Fable 5.1 it would add a hint and take it back, editing its own prefix.
     "CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING": "1",  # A long tool call would appear only when it is complete.
 }
+_LOST_BEHIND_A_BASE_URL = (
+    "Behind a base URL, Claude Code turns Remote Control off, and would not fetch managed settings that an "
+    "organization begins to serve later."
+)
 _SETTINGS_FILE = "settings.json"
 _SETTINGS_ALONE = "without-limpet.json"
 _HOUSEKEEPING = frozenset(
@@ -149,6 +153,9 @@ class ClaudeCode(Client):
         restored = {name: value for name, value in _BEHIND_A_BASE_URL.items() if chosen.get(name, value) == value}
         return {BASE_URL: base_url, **restored}
 
+    def settings_file(self) -> Path:
+        return own_folder(self.environment) / "settings.json"
+
     def lasting(self, base_url: str, settings: Settings) -> Lasting:
         if source := self.managed_base_url() or ((server := self.server_settings()) and server.source):
             raise LimpetError(
@@ -159,9 +166,8 @@ class ClaudeCode(Client):
         if (cloud := clouds.cloud_set_up(self, settings)) and cloud.service_obstacle:
             raise LimpetError(f"{cloud.service_obstacle}. Use a profile in ~/.aws, or `limpet claude`.")
         variables = direct_to(LOOPBACK, self) | self.variables_for(base_url)
-        warnings = [] if cloud else ["Behind a base URL, Claude Code turns Remote Control off."]
-        file = own_folder(self.environment) / "settings.json"
-        return Lasting(file, {("env", name): value for name, value in variables.items()}, warnings)
+        values: dict[tuple[str, ...], str] = {("env", name): value for name, value in variables.items()}
+        return Lasting(values, [] if cloud else [_LOST_BEHIND_A_BASE_URL])
 
     def invocation(self, wiring: Wiring) -> Invocation:
         variables = {**wiring.variables, **(self.variables_for(wiring.base_url) if wiring.base_url else {})}

@@ -54,9 +54,8 @@ class Remark(NamedTuple):
 
 
 class Lasting(NamedTuple):
-    """What in a client's own settings file, JSON or TOML, points every start of it at a proxy."""
+    """What in a client's own settings file points every start of it at a proxy."""
 
-    file: Path
     values: dict[tuple[str, ...], str]
     """By their path of keys."""
     warnings: list[str]
@@ -123,6 +122,10 @@ class Client(ABC):
     def release(self, scratch: Path) -> None:
         """Nothing uses the run any longer."""
         shutil.rmtree(scratch, ignore_errors=True)
+
+    def settings_file(self) -> Path:
+        """The user's own, in JSON or TOML."""
+        return Path(self.environment.get("HOME") or Path.home(), f".{self.name}", "settings.json")
 
     def lasting(self, base_url: str, settings: Settings) -> Lasting:
         """For `limpet install`. Raises `LimpetError` if that would do harm, or have no effect."""

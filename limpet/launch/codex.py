@@ -88,6 +88,9 @@ class Codex(Client):
         backend = self._config.text("chatgpt_base_url")
         return backend if backend and not backend.value.startswith("https://chatgpt.com/") else None
 
+    def settings_file(self) -> Path:
+        return self._config.home / "config.toml"
+
     def lasting(self, base_url: str, settings: Settings) -> Lasting:
         if needs_exemption(LOOPBACK, self):
             raise LimpetError(
@@ -95,7 +98,7 @@ class Codex(Client):
                 f"Add {LOOPBACK} to NO_PROXY wherever you start Codex, and try again."
             )
         key = self._base_url_key()
-        return Lasting(self._config.home / "config.toml", {(*self._config.profile_keys(*key), *key): base_url}, [])
+        return Lasting({(*self._config.profile_keys(*key), *key): base_url}, [])
 
     def invocation(self, wiring: Wiring) -> Invocation:
         overrides: dict[str, object] = {}

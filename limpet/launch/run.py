@@ -13,6 +13,7 @@ from typing import NamedTuple, NoReturn
 
 from pydantic import ValidationError
 
+from limpet.install.record import as_meant_for, is_installed, read_record
 from limpet.launch import keeper, network, summary
 from limpet.launch.addresses import LOOPBACK, is_limpet_url
 from limpet.launch.child import exit_like, run_child
@@ -174,9 +175,10 @@ def launch(name: str, arguments: list[str], settings: Settings, flags: OwnFlags)
         exit_like(run_child([program, *arguments], environment))
     client = kind(arguments, environment, Path.cwd())
     client.check()
-    settings = settings_for(client, settings)
+    settings = settings_for(client, as_meant_for(client, settings, read_record()))
     upstream = getattr(settings, client.upstream_settings[0])
-    if (base_url := client.base_url()) and base_url.value.rstrip("/") != upstream and not settings.upstream:
+    base_url = None if is_installed(client) or settings.upstream else client.base_url()
+    if base_url and base_url.value.rstrip("/") != upstream:
         _say(f"the base URL in {base_url.source} is a Limpet's, so this run goes to the configured upstream instead.")
     for notice in client.notices(settings):
         _say(notice)

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 
 import pytest
 from typer.testing import CliRunner
@@ -10,7 +11,7 @@ from limpet.main import build_app
 from proxy.errors import CheckFailed
 from proxy.settings import Settings
 from proxy.store import STORE_FILE, open_store
-from tests.support.launchers import free_port, install_program
+from tests.support.launchers import LIMPET, free_port, install_program
 
 
 @pytest.fixture(autouse=True)
@@ -119,6 +120,30 @@ def test_a_base_url_left_behind_names_its_file(private_home):
     assert f"fail claude: The base URL in {private_home}/.claude/settings.json points at a Limpet that is not" in claude
     assert "CLAUDE_CODE_TOASTY_THIMBLE=0" in fable
     assert f"fail codex: The base URL in {private_home}/.codex/config.toml" in codex
+
+
+def test_a_healthy_service_is_fine_and_its_other_settings_are_named(tmp_path, private_home, monkeypatch):
+    monkeypatch.setenv("LIMPET_PORT", str(port := free_port()))
+    write(private_home / ".codex/config.toml", f'openai_base_url = "http://127.0.0.1:{port}/v1"')
+    with subprocess.Popen([*LIMPET, "serve"], stdout=subprocess.PIPE, start_new_session=True) as service:
+        try:
+            service.stdout.readline()
+            assert problems() == []
+            monkeypatch.setenv("LIMPET_POLICY", "shadow")
+            monkeypatch.setenv("LIMPET_PROTECT_PATHS", "*.sql")
+            (problem,) = problems()
+        finally:
+            service.terminate()
+    assert "with other settings: policy is sticky there and shadow here; protect_paths." in problem
+
+
+def test_a_pause_is_shown_with_the_command_that_ends_it(tmp_path):
+    with open_store(Settings(state_dir=tmp_path / "state")) as store:
+        store.ledger.set_paused("project", str(tmp_path), True)
+        store.ledger.set_paused("conversation", "96be265f9a9d", True)
+    conversation, project = problems()
+    assert conversation.endswith("run `limpet resume 96be265f9a9d`.")
+    assert f"which includes this folder. To end the pause, run `limpet resume --project {tmp_path}`" in project
 
 
 def test_a_clients_file_that_cannot_be_parsed(private_home):

@@ -1,0 +1,36 @@
+"""`limpet install`."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from limpet.install.options import Clients, DryRun, Yes
+from limpet.options import Config
+
+PANEL = "Run"
+
+
+def command(
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    no_service: Annotated[bool, typer.Option("--no-service", help="Use a `limpet serve` that you run.")] = False,
+    client: Clients = None,
+    port: Annotated[int | None, typer.Option(metavar="N", help="The service's port. Default: 8787.")] = None,
+    config: Config = None,
+) -> None:
+    """Run Limpet as a service, and point your clients at it wherever they start."""
+    from limpet.install.installing import install
+    from limpet.install.plan import Request, make_plan
+    from limpet.install.record import read_record
+    from limpet.install.showing import is_agreed, plan_lines
+    from limpet.notice import first_run_notice
+
+    plan = make_plan(Request(client or [], not no_service, config, port), read_record())
+    if not is_agreed(plan_lines(plan), yes=yes, dry_run=dry_run):
+        return
+    install(plan)
+    titles = " and ".join(one.title for one in plan.clients)
+    print(f"Done. New sessions of {titles} go through Limpet. `limpet uninstall` undoes this.")
+    if notice := first_run_notice(plan.settings):
+        print(notice, f"For the service, set `policy` in {plan.config}.", sep="\n", file=sys.stderr)

@@ -1,0 +1,28 @@
+"""`limpet uninstall`."""
+
+from typing import Annotated
+
+import typer
+
+from limpet.install.options import Clients, DryRun, Yes
+
+PANEL = "Run"
+
+
+def command(
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    no_service: Annotated[bool, typer.Option("--no-service", help="Leave the service running.")] = False,
+    client: Clients = None,
+) -> None:
+    """Undo `limpet install`. Limpet's stored decisions stay."""
+    from limpet.install.record import read_record
+    from limpet.install.removing import plan_removal, uninstall
+    from limpet.install.showing import is_agreed, removal_lines
+
+    removal = plan_removal(client or [], not no_service, read_record())
+    if not (removal.clients or removal.removes_service or removal.own_revisions):
+        print("There is nothing to undo.", *removal.warnings, "`limpet doctor` finds a base URL that was set by hand.")
+    elif is_agreed(removal_lines(removal), yes=yes, dry_run=dry_run):
+        uninstall(removal)
+        print("Done. Limpet's stored decisions are kept, and its launchers still work.")

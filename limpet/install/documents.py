@@ -1,0 +1,134 @@
+"""Sets or removes one value in a JSON or TOML text, and leaves its comments and layout as they are."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import tomlkit
+
+from proxy.base.jsonspans import skip_space, walk
+
+Keys = tuple[str, ...]
+_BOM = "\ufeff"
+
+
+class _Member(NamedTuple):
+    key: str | int
+    after: int
+    """Where the brace or comma before it ends."""
+    value: int
+    end: int
+
+
+def _members(text: str, at: int) -> list[_Member]:
+    found: list[_Member] = []
+
+    def note(key: str | int, start: int) -> int:
+        after = text.index(",", found[-1].end) + 1 if found else at + 1
+        found.append(_Member(key, after, start, json.JSONDecoder().raw_decode(text, start)[1]))
+        return found[-1].end
+
+    walk(text, at, note)
+    return found
+
+
+def _with_member(text: str, at: int, keys: Keys, value: object) -> str:
+    """Adds to the object at `at`, spaced as its last member is or, if it has none, as the file is."""
+    for key in reversed(keys[1:]):
+        value = {key: value}
+    indent = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
+    line = text[text.rfind("\n", 0, at) + 1 : at]
+    outer = "\n" + line[: len(line) - len(line.lstrip())]
+    if members := _members(text, at):
+        start = end = members[-1].end
+        lead, space, trail = ",", text[members[-1].after : skip_space(text, members[-1].after)], ""
+    else:
+        start, end = at + 1, skip_space(text, at + 1)
+        lead, (space, trail) = "", (outer + indent, outer) if at == skip_space(text, 0) or found else ("", "")
+    written = json.dumps(value, ensure_ascii=False, indent=indent if "\n" in space else None)
+    written = written.replace("\n", space[space.rfind("\n") :])
+    return f"{text[:start]}{lead}{space}{json.dumps(keys[0])}: {written}{trail}{text[end:]}"
+
+
+def _without_member(text: str, at: int, member: _Member) -> str:
+    members = _members(text, at)
+    place = members.index(member)
+    if place:
+        return text[: members[place - 1].end] + text[member.end :]
+    return text[: at + 1] + text[members[1].after if len(members) > 1 else skip_space(text, member.end) :]
+
+
+def _edit_json(text: str, keys: Keys, value: object) -> str:
+    text = text if text.strip() else "{}\n"
+    at = skip_space(text, 0)
+    for depth, key in enumerate(keys):
+        member = {one.key: one for one in _members(text, at)}.get(key)  # Of duplicate keys the last counts.
+        if member is None:
+            return _with_member(text, at, keys[depth:], value)
+        if depth < len(keys) - 1:
+            at = member.value
+    assert member
+    if value is None:
+        return _without_member(text, at, member)
+    return text[: member.value] + json.dumps(value, ensure_ascii=False) + text[member.end :]
+
+
+def _end_of_top_level(text: str) -> int:
+    """Where the first table begins, with the blank lines and comments that lead up to it."""
+    for table in re.finditer(r"^(?:[ \t]*\n)*(?:[ \t]*#.*\n)*[ \t]*\[", text, re.MULTILINE):
+        with suppress(tomllib.TOMLDecodeError):  # Then that line is inside a list or a string.
+            tomllib.loads(text[: table.start()])
+            return table.start()
+    return len(text)
+
+
+def _edit_toml(text: str, keys: Keys, value: object) -> str:
+    if len(keys) == 1 and keys[0] not in tomllib.loads(text) and (end := _end_of_top_level(text)) < len(text):
+        return _edit_toml(text[:end], keys, value) + text[end:]  # The library would part a table from its comment.
+    document = tomlkit.parse(text)
+    table: Any = document
+    for depth, key in enumerate(keys[:-1], 2):
+        if key not in table:
+            table[key] = tomlkit.table(is_super_table=depth < len(keys))
+        table = table[key]
+    if value is None:
+        del table[keys[-1]]
+    else:
+        table[keys[-1]] = value
+    return tomlkit.dumps(document)
+
+
+class Syntax(NamedTuple):
+    """Its methods raise `ValueError` for a text that is not a table of settings."""
+
+    name: str
+    loads: Callable[[str], object]
+    edit: Callable[[str, Keys, object], str]
+
+    def get(self, text: str, keys: Keys) -> Any:
+        """None if it is not set."""
+        text = text.removeprefix(_BOM)
+        value = self.loads(text) if text.strip() else {}
+        for depth, key in enumerate(keys):
+            if not isinstance(value, dict):
+                raise ValueError(f"{'.'.join(keys[:depth]) or 'its top level'} is not a table of settings")
+            if key not in value:
+                return None
+            value = value[key]
+        return value
+
+    def put(self, text: str, keys: Keys, value: object) -> str:
+        """A `value` of None removes the key."""
+        if self.get(text, keys) == value:
+            return text
+        bom = _BOM if text.startswith(_BOM) else ""
+        newline = "\r\n" if text.count("\r\n") == text.count("\n") > 0 else "\n"
+        edited = self.edit(text.removeprefix(bom).replace(newline, "\n"), keys, value)
+        return bom + edited.replace("\n", newline)
+
+
+JSON = Syntax("JSON", json.loads, _edit_json)
+TOML = Syntax("TOML", tomllib.loads, _edit_toml)

@@ -1,0 +1,110 @@
+"""Undoes `limpet install`. It needs no proxy, no service manager and no valid configuration."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from limpet.inspect.options import SHORT_ID
+from limpet.install.files import all_or_nothing, remove_empty, write_text
+from limpet.install.installing import revised_record, write_revisions
+from limpet.install.managers import this_systems_manager
+from limpet.install.plan import check_names
+from limpet.install.record import Record, record_path
+from limpet.install.revising import Revision, revise
+from limpet.launch.addresses import limpet_health
+from limpet.launch.clients import CLIENTS
+from proxy.config import load_settings
+from proxy.errors import LimpetError
+from proxy.insight.sources import Sources
+from proxy.insight.wording import count
+from proxy.settings import Settings
+
+_RECENT_DAYS = 30
+_DAY = 86_400
+_MOST_LISTED = 5
+_WITH_CUTS = (
+    "WHERE last_seen > ? AND id IN (SELECT conversation FROM requests"
+    " WHERE saved_chars <> 0 OR cleared_chars > 0 OR recalled_chars > 0) ORDER BY last_seen DESC"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Removal:
+    record: Record
+    """As it stands before the change."""
+    clients: list[str]
+    client_revisions: list[Revision]
+    removes_service: bool
+    own_revisions: list[Revision]
+    warnings: list[str]
+
+
+def _conversations_at_risk(settings: Settings, name: str) -> list[str]:
+    with Sources(settings) as sources:
+        since = time.time() - _RECENT_DAYS * _DAY
+        rows = sources.store.ledger.conversations.select(_WITH_CUTS, since) if sources.store else []
+    if not (rows := [row for row in rows if row.client.startswith(name)]):
+        return []
+    kind = CLIENTS[name]
+    listed = ", ".join(f"{row.id[:SHORT_ID]} in {row.project or 'an unknown folder'}" for row in rows[:_MOST_LISTED])
+    return [
+        f"{kind.title} has {count(len(rows), 'conversation')} with cuts from the last {_RECENT_DAYS} days "
+        f"(latest first: {listed}). Resumed without Limpet, each is sent whole and loses {kind.lost_alone}. "
+        f"To avoid that, resume them with `limpet {name}`, which goes on working."
+    ]
+
+
+def plan_removal(names: Sequence[str], with_service: bool, record: Record) -> Removal:
+    check_names(names)
+    clients = [name for name in record.clients if not names or name in names]
+    is_last = clients == record.clients
+    removes_service = bool(record.service_files) and with_service and is_last
+    warnings, is_proxy_staying = [], bool(record.service_files) and not removes_service
+    try:
+        settings = load_settings(record.config if record.config and record.config.exists() else None)
+        is_proxy_staying |= not record.service_files and limpet_health(settings.port) is not None
+        warnings = [line for name in clients if name in CLIENTS for line in _conversations_at_risk(settings, name)]
+    except LimpetError as error:
+        warnings = [f"Could not look for conversations that would lose their cuts: {error}"]
+    if clients and removes_service:
+        warnings.append("Sessions that are open now still use the service. Restart them afterwards.")
+
+    own = []
+    if record.config and (edited := record.files.get(record.config)):
+        # An open session would otherwise reach the staying proxy's default upstream, with a key that is for a gateway.
+        if is_proxy_staying or not is_last:
+            warnings.append(f"What install put in {record.config} stays while the proxy runs. Uninstall again later.")
+        else:
+            try:
+                own = [revise(record.config, edited, [], lambda _: False)]
+            except LimpetError as error:
+                warnings.append(f"What install put in Limpet's own settings stays: {error}")
+    theirs = [
+        revise(path, edited, [], lambda value: value.owner not in clients)
+        for path, edited in record.files.items()
+        if path != record.config
+    ]
+    return Removal(record, clients, theirs, removes_service, own, warnings)
+
+
+def uninstall(removal: Removal) -> None:
+    """The clients come first, so that none is ever left on a dead port."""
+    with all_or_nothing() as writes:
+        write_revisions(writes, removal.client_revisions)
+    record = revised_record(removal.record, [*removal.client_revisions, *removal.own_revisions])
+    record.clients = [name for name in record.clients if name not in removal.clients]
+    if removal.removes_service:
+        manager = this_systems_manager()
+        with suppress(LimpetError):  # With no manager to be had, nothing runs.
+            manager.stop()
+        for path in record.service_files:
+            path.unlink(missing_ok=True)
+        with suppress(LimpetError):
+            manager.forget()
+        record.service_files = []
+    with all_or_nothing() as writes:
+        write_revisions(writes, removal.own_revisions)
+    is_empty = not (record.clients or record.files or record.service_files)
+    write_text(record_path(), None if is_empty else record.model_dump_json(indent=2) + "\n")
+    remove_empty(record.folders_made)

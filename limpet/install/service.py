@@ -1,0 +1,113 @@
+"""The service: what it runs, with which variables, and whether it answers."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from judge.remote.network import NETWORK_VARIABLES
+from limpet.install.managers import Manager, this_systems_manager
+from limpet.install.record import Record, record_path
+from limpet.install.supervisor import SECRETS_FILE, read_secrets
+from limpet.launch.addresses import LOOPBACK, is_listening, own_limpet_health
+from limpet.launch.client import Client
+from limpet.launch.lease import PYTHON
+from limpet.launch.network import proxys_environment
+from proxy import version
+from proxy.config import PREFIX
+from proxy.errors import LimpetError
+from proxy.settings import Settings
+
+START_SECONDS = 60
+_STOP_MARGIN_SECONDS = 20
+_SURROUNDINGS = ("HOME", "PATH", "LANG", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
+
+Health = dict[str, Any]
+
+
+def description_path() -> Path:
+    return record_path().with_name("service.json")
+
+
+def installed_port() -> int | None:
+    try:
+        return int(json.loads(description_path().read_bytes())["port"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    manager: Manager
+    files: dict[Path, str]
+    carried: list[str]
+    """The variables that it takes over from this shell, besides those that every program needs."""
+
+
+def plan_service(
+    settings: Settings, config: Path, clients: Sequence[Client], in_file: Sequence[str], record: Record
+) -> Service:
+    """`in_file` are the settings that install puts in `config`, where a variable would hide them."""
+    manager = this_systems_manager()
+    manager.check()
+    if settings.port != installed_port() and is_listening(settings.port):
+        raise LimpetError(
+            f"port {settings.port} is taken. Stop what listens there, choose another with --port, "
+            "or add --no-service if that is a `limpet serve` which you keep running."
+        )
+    secrets = description_path().with_name(SECRETS_FILE)
+    _check_judges_key(settings, secrets)
+    carried = _carried(settings, clients, in_file)
+    description = {
+        "command": [*PYTHON, "-m", "limpet", "serve"],
+        "environment": {name: os.environ[name] for name in _SURROUNDINGS if name in os.environ} | carried,
+        "host": LOOPBACK if settings.host == "localhost" else settings.host,
+        "port": settings.port,
+        "watched": [version.__file__, str(config)],  # Every installer writes the first of these anew.
+    }
+    if config != record_path().with_name("config.toml"):  # The default file need not exist.
+        description["command"] = [*PYTHON, "-m", "limpet", "serve", "--config", str(config)]
+    command = [*PYTHON, "-m", "limpet.install.supervisor", str(description_path())]
+    stop_seconds = int(settings.shutdown_grace_seconds) + _STOP_MARGIN_SECONDS
+    units = manager.files(command, str(description["host"]), settings.port, stop_seconds)
+    if foreign := [path for path in units if os.path.lexists(path) and path not in record.service_files]:
+        raise LimpetError(
+            f"{foreign[0]} was not written by `limpet install`. To keep that service, add --no-service. "
+            "Otherwise stop it, and remove the file."
+        )
+    return Service(manager, {description_path(): json.dumps(description, indent=2) + "\n", **units}, sorted(carried))
+
+
+def _check_judges_key(settings: Settings, secrets: Path) -> None:
+    try:
+        given = read_secrets(secrets)
+    except ValueError as error:
+        raise LimpetError(f"cannot read {secrets}: {error}. Each line should be NAME=value.") from None
+    if settings.judge not in ("local", "none") and (name := settings.judge_key_env) and name not in given:
+        raise LimpetError(
+            f"a service does not see your shell's {name}, and Limpet does not copy keys. "
+            f"Put the line {name}=YOUR-KEY in {secrets}, readable by you alone, and try again."
+        )
+
+
+def _carried(settings: Settings, clients: Sequence[Client], in_file: Sequence[str]) -> dict[str, str]:
+    """What lets the service reach the provider as the clients did, and use the same store as this shell."""
+    own = [PREFIX + name.upper() for name in Settings.model_fields if name not in in_file]
+    sources: list[Mapping[str, str]] = [os.environ, *map(proxys_environment, clients)]
+    carried = {name: source[name] for source in sources for name in (*own, *NETWORK_VARIABLES) if source.get(name)}
+    for name, value in settings:
+        if isinstance(value, Path) and PREFIX + name.upper() in carried:  # It may be relative to this folder.
+            carried[PREFIX + name.upper()] = str(value)
+    return carried
+
+
+def await_health(settings: Settings, is_wanted: Callable[[Health], bool], seconds: float) -> Health | None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        if (health := own_limpet_health(settings.port, settings.token)) and "pid" in health and is_wanted(health):
+            return health
+        time.sleep(0.1)
+    return None

@@ -1,0 +1,45 @@
+import os
+import subprocess
+
+import pytest
+
+from limpet.install import managers
+from limpet.launch import claude_settings, codex_config
+from tests.support.launchers import LIMPET, free_port
+from tests.support.simulator import simulator
+
+__all__ = ["simulator"]
+
+
+@pytest.fixture(autouse=True)
+def machine(tmp_path, monkeypatch):
+    """No client on PATH, no service manager within reach, and no managed settings but the test's own."""
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.delenv("DBUS_SESSION_BUS_ADDRESS", raising=False)
+    monkeypatch.setenv("LIMPET_JUDGE", "none")
+    monkeypatch.setattr(claude_settings, "MANAGED_FOLDER", tmp_path / "managed")
+    monkeypatch.setattr(codex_config, "SYSTEM_FOLDER", tmp_path / "managed")
+    monkeypatch.setattr(managers, "IS_MAC", False)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def port(monkeypatch):
+    monkeypatch.setenv("LIMPET_PORT", str(chosen := free_port()))
+    return chosen
+
+
+@pytest.fixture
+def serve(port):
+    """Starts a `limpet serve` of the user's own."""
+    started = []
+
+    def start(*flags):
+        started.append(subprocess.Popen([*LIMPET, "serve", *flags], env=os.environ, stdout=subprocess.PIPE))
+        assert started[-1].stdout.readline()
+        return started[-1]
+
+    yield start
+    for process in started:
+        with process:
+            process.kill()

@@ -1,0 +1,185 @@
+"""The installed service: under a real systemd user manager, and under a stand-in for launchd."""
+
+import json
+import os
+import plistlib
+import signal
+import subprocess
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+
+from bench.agents.clients import ClaudeCode, Codex
+from bench.simulator import Fault
+from limpet.install import installing, managers
+from limpet.install.service import description_path
+from limpet.launch.addresses import is_listening, is_running, limpet_health
+from proxy.config import default_config_path
+from tests.support.clients import make_client, succeeded
+from tests.support.commands import limpet
+from tests.support.installs import begin_reply, claudes_url, files_in, is_answered, succeeds, write
+from tests.support.launchers import eventually, free_port, reads_twice
+from tests.support.systemd import user_manager
+
+SYSTEM_PATH = os.environ["PATH"]
+
+
+@pytest.fixture
+def launchd(monkeypatch):
+    """Does for the agent's file what launchctl would. The list holds the running supervisor."""
+    running = []
+
+    def launchctl(_, verb, *words, check=True):
+        if verb == "bootstrap":
+            running.append(subprocess.Popen(plistlib.loads(Path(words[1]).read_bytes())["ProgramArguments"], env={}))
+        elif verb == "bootout" and running:
+            with running.pop() as supervisor:
+                supervisor.terminate()
+        return verb != "print" or "limpet" not in words[0] or bool(running)
+
+    monkeypatch.setattr(managers, "IS_MAC", True)
+    monkeypatch.setattr(managers, "_run", launchctl)
+    yield running
+    launchctl("launchctl", "bootout")
+
+
+@pytest.fixture
+def gateway(private_home, simulator):
+    write(private_home / ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": f"{simulator.url}/gateway"}})
+
+
+def pid_on(port):
+    return (limpet_health(port) or {}).get("pid")
+
+
+def replaces_the_proxy_under_a_stream(url, port, simulator, cause):
+    """Requests go on arriving meanwhile. The held stream outlasts the grace that an ordinary stop would give it."""
+    old, release = pid_on(port), threading.Event()
+    simulator.inject(Fault(when=lambda one: "Held" in json.dumps(one.json), after_events=2, pause=release))
+    with begin_reply(url, "Held.") as held, ThreadPoolExecutor() as pool:
+        caused = pool.submit(cause)
+        while any(one.status == psutil.CONN_LISTEN for one in psutil.Process(old).net_connections()):
+            assert is_answered(url)
+            release.wait(0.1)
+        caused.result()
+        release.wait(0.5)
+        assert pid_on(port) != old and is_running(old)
+        release.set()
+        assert b"message_stop" in held.read()
+    eventually(lambda: not is_running(old))
+
+
+def test_an_upgrade_a_changed_setting_and_a_crash_drop_nothing(
+    launchd, gateway, private_home, simulator, port, tmp_path
+):
+    write(default_config_path(), "# Mine.\nshutdown_grace_seconds = 0.1\n")
+    before = files_in(private_home)
+    succeeds("install", "--yes")
+    url, description = claudes_url(private_home), json.loads(description_path().read_text())
+    assert json.loads(limpet("doctor", "--json").out)["findings"][1]["status"] == "ok"
+
+    # In the package's place, the supervisor watches a file that this test may write anew, as an installer would.
+    assert description["watched"][0].endswith("proxy/version.py")
+    description["watched"][0] = str(package := write(tmp_path / "version.py", "old"))
+    first = pid_on(port)
+    description_path().write_text(json.dumps(description))
+    eventually(lambda: not is_running(first))
+    replaces_the_proxy_under_a_stream(url, port, simulator, lambda: package.write_text("new"))
+
+    good = default_config_path().read_text()
+    default_config_path().write_text(good + 'policy = "off"\n')
+    eventually(lambda: limpet_health(port)["settings"]["policy"] == "off")
+
+    default_config_path().write_text(good + "policy = \n")
+    assert is_answered(url)
+    for proxy in psutil.Process(launchd[0].pid).children():
+        proxy.kill()
+    with begin_reply(url) as reply:
+        assert (reply.status, b"limpet doctor" in reply.read()) == (503, True)
+    default_config_path().write_text(good)
+    eventually(lambda: is_answered(url))
+
+    succeeds("uninstall", "--yes")
+    assert (files_in(private_home), is_listening(port)) == (before, False)
+
+
+def test_the_clients_are_left_alone_if_the_service_does_not_answer(launchd, gateway, private_home, port, monkeypatch):
+    monkeypatch.setattr(installing, "START_SECONDS", 0)
+    before = files_in(private_home)
+    ran = limpet("install", "--yes")
+    assert (ran.status, "did not answer" in ran.err, launchd, files_in(private_home)) == (2, True, [], before)
+
+
+def test_a_service_of_the_users_own_a_taken_port_and_a_missing_key_stop_it(
+    launchd, gateway, simulator, port, monkeypatch
+):
+    assert "choose another with --port" in limpet("install", "--port", simulator.port).err
+    write(Path.home() / "Library/LaunchAgents/local.limpet.plist", "theirs")
+    assert "was not written by `limpet install`" in limpet("install").err
+    write(default_config_path(), 'judge_key_env = "JUDGE_KEY"')
+    monkeypatch.setenv("LIMPET_JUDGE", "anthropic")
+    assert "Put the line JUDGE_KEY=YOUR-KEY in" in limpet("install").err
+
+
+def plain(kind, simulator, tmp_path, home):
+    """The pinned client, told no address: it has only what its own settings say."""
+
+    class Plain(kind):
+        def environment(self):
+            return {name: value for name, value in super().environment().items() if name != "ANTHROPIC_BASE_URL"}
+
+        def _provider_settings(self):
+            return []
+
+    client = make_client(Plain, simulator.url, tmp_path, env={"PATH": SYSTEM_PATH, "CODEX_API_KEY": "invented-key"})
+    client.home = home
+    return client
+
+
+@pytest.mark.clients
+def test_the_real_clients_started_plainly_go_through_the_service(
+    launchd, gateway, private_home, simulator, port, tmp_path
+):
+    write(private_home / ".codex/config.toml", f'# Mine.\nopenai_base_url = "{simulator.url}/gateway/v1"\n')
+    simulator.model = reads_twice(tmp_path / "work")
+    clients = [plain(kind, simulator, tmp_path, private_home) for kind in (ClaudeCode, Codex)]
+    succeeds("install", "--yes")
+    assert [succeeded(client.run("Read both."), simulator).answer for client in clients] == ["cut", "cut"]
+    assert any(tool.get("eager_input_streaming") for tool in simulator.turns[0].json["tools"])
+
+    shown = succeeds("uninstall", "--yes")
+    assert "Claude Code has 1 conversation with cuts" in shown and "Codex has 1 conversation with cuts" in shown
+    assert [succeeded(client.run("Read both."), simulator).answer for client in clients] == ["whole", "whole"]
+    assert {turn.path.partition("/v1/")[0] for turn in simulator.turns} == {"/gateway"}
+
+
+def test_under_systemd_it_starts_on_demand_comes_back_and_moves(simulator, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := tmp_path / 'a 100% "$HOME"'))
+    write(home / ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": simulator.url}})
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    port = free_port()
+    with tempfile.TemporaryDirectory() as runtime, user_manager(home, runtime) as systemctl:
+        monkeypatch.setenv("XDG_RUNTIME_DIR", runtime)
+        before = files_in(home)
+        succeeds("install", "--yes", "--client", "claude", "--port", port)
+        url = claudes_url(home)
+        assert (is_answered(url), systemctl("is-enabled", "limpet.socket")) == (True, "enabled\n")
+        replaces_the_proxy_under_a_stream(
+            url, port, simulator, lambda: succeeds("install", "--yes", "--client", "claude")
+        )
+
+        systemctl("stop", "limpet.service")
+        assert is_answered(url)
+        os.kill(int(systemctl("show", "--value", "--property=MainPID", "limpet.service")), signal.SIGKILL)
+        eventually(lambda: systemctl("show", "--value", "--property=NRestarts", "limpet.service") != "0\n")
+        assert is_answered(url)
+
+        succeeds("install", "--yes", "--client", "claude", "--port", moved := free_port())
+        assert (is_answered(claudes_url(home)), is_listening(port)) == (True, False)
+        succeeds("uninstall", "--yes")
+        assert (is_listening(moved), "limpet" in systemctl("list-unit-files")) == (False, False)
+        assert files_in(home) == before
