@@ -21,6 +21,7 @@ from bench.audit.directory import DECLARATION
 from bench.runs import Budget
 from bench.runs.live import ORIGINS
 from proxy.base.private import private_file, write_private
+from proxy.configuration.repository import Repositories
 from proxy.errors import LimpetError, Refusal
 from proxy.exchange import Exchange
 
@@ -86,6 +87,7 @@ def run_own_trial(
         copy_tree(source, workspace)
         route = client.route(workspace)
         settings = proxy_settings(plan, trial, folder, ORIGINS[trial.provider], is_simulated=False)
+        settings = Repositories().settings_for(str(workspace), settings)
         pipeline = pipeline_maker(trial, asks, meter, budget, time.time)
         write_private(folder / DECLARATION, json.dumps(asks.declaration()).encode())
         with (
