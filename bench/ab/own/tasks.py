@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, Validation
 from proxy.errors import LimpetError
 
 _NAME_CHARS = 40
-Name = Annotated[str, Field(pattern=rf"^[A-Za-z0-9_-]{{1,{_NAME_CHARS}}}$")]
+Name = Annotated[str, Field(pattern=rf"^[\w-]{{1,{_NAME_CHARS}}}$")]
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, pattern=r"^[^\x00]*$")]
 
 
@@ -40,7 +40,7 @@ class _Listing(BaseModel):
 
 
 def one_task(repo: Path | None, file: Path, check: str | None) -> dict[str, OwnTask]:
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", file.stem).strip("-")[:_NAME_CHARS] or "task"
+    name = re.sub(r"[^\w-]+", "-", file.stem).strip("-")[:_NAME_CHARS] or "task"
     return {name: _task(name, repo, _text(file), check)}
 
 
