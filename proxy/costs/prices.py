@@ -65,6 +65,11 @@ def tariff(model: str | None, usage: Usage) -> str | None:
     return model and "+".join([model, *usage.tiers])
 
 
+def is_regional(model: str | None) -> bool:
+    """Whether it names one of Bedrock's profiles for a region, such as `eu.anthropic.claude-opus-5-6`."""
+    return bool(re.match(r"(?!global\.)[\w-]+\.anthropic\.", (model or "").rpartition("/")[2]))
+
+
 def cost(model: str | None, usage: Usage | None, overrides: PriceOverrides | None = None) -> float | None:
     """The price of `usage`, or None if the model's price or a count that affects it is unknown."""
     parts = cost_parts(model, usage, overrides)

@@ -12,7 +12,7 @@ from proxy.base.caches import Lru
 from proxy.base.jsonspans import NotJson
 from proxy.base.logs import log
 from proxy.dialects import Endpoint, Reply
-from proxy.dialects.base import string
+from proxy.dialects.base import Json, member, string
 from proxy.reading.hints import MAX_NAME_CHARS, client_of, session_of
 from proxy.reading.history import Item
 from proxy.reading.lineage import Lineage, trace
@@ -125,6 +125,12 @@ class Placer:
         return None if is_other_frame else request
 
 
+def _only_warms(fields: Json) -> bool:
+    """Each provider has its own way to ask for the cache to be prepared, with no output."""
+    is_prewarm = member(fields, "prompt_cache_options", "prewarm") is True
+    return is_prewarm or fields.get("generate") is False or fields.get("max_tokens") == 0
+
+
 def _open_row(incoming: Incoming, request: Request, now: float) -> RequestRow:
     return RequestRow(
         new_request_id(now),
@@ -135,7 +141,7 @@ def _open_row(incoming: Incoming, request: Request, now: float) -> RequestRow:
         project=request.project,
         dialect=request.dialect.name,
         transport=incoming.transport,
-        kind="warmup" if request.fields.get("generate") is False else incoming.endpoint.kind,
+        kind="warmup" if _only_warms(request.fields) and incoming.endpoint.kind != "count" else incoming.endpoint.kind,
         model=(incoming.endpoint.model or string(request.fields.get("model")))[:MAX_NAME_CHARS] or None,
         side_call=request.side_call,
         system_digest=request.system.digest,

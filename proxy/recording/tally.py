@@ -2,9 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
-from policies.conversation import Signed
+from policies.conversation import Call, Signed
 from policies.decision import RECALL, Decision
+from proxy.costs.prices import is_regional
+from proxy.costs.usage import REGIONAL, Usage, extras_of
 from proxy.dialects.base import Parsed, Reply, string
 from proxy.epochs.regime import InForce
 from proxy.reading.hints import MAX_NAME_CHARS
@@ -41,10 +44,18 @@ def tally_reply(placed: Placed, reply: Reply, output: list[Parsed]) -> None:
     row.response_id = reply.id and reply.id[:MAX_NAME_CHARS]
     if usage := reply.usage:
         row.input, row.cache_read, row.cache_write = usage.input, usage.cache_read, usage.cache_write
-        row.cache_write_1h = usage.cache_write_1h
+        row.cache_write_1h, row.usage_extras = usage.cache_write_1h, extras_of(_in_its_region(usage, row.model))
         row.output = usage.output if reply.is_complete else None  # A stream opens with a count of almost nothing.
     if reply.is_complete:
         row.signed_out = sum(isinstance(event, Signed) for item in output for event in item.events)
+        row.open_calls = sum(isinstance(event, Call) for item in output for event in item.events)
     row.binding_errors = int(reply.error is not None and dialect.is_binding_error(reply.error))
     row.transformations = sum(string(one.get("type")).startswith("thinking_") for one in reply.transformations)
     row.duration_ms = (time.perf_counter() - placed.started) * 1000
+
+
+def _in_its_region(usage: Usage, model: str | None) -> Usage:
+    """Bedrock's usage does not say that a request stayed in one region, but the model's name does."""
+    return (
+        replace(usage, tiers=(*usage.tiers, REGIONAL)) if is_regional(model) and REGIONAL not in usage.tiers else usage
+    )

@@ -24,6 +24,7 @@ from proxy.pipeline import Pipeline
 from proxy.reading.reader import Held
 from proxy.transports.codecs import MAX_BODY_BYTES
 from proxy.transports.http import too_large
+from proxy.transports.steering import Steering
 from proxy.transports.upstream import Upstream, end_to_end
 
 _HELD_RESPONSES = 128
@@ -66,6 +67,7 @@ class _Connection:
         self._held: Lru[str, Held] = Lru(_HELD_RESPONSES)
         self._lanes: dict[str, deque[Passage]] = defaultdict(deque)
         """Each lane is answered in order."""
+        self._steering = Steering()
         self._is_preparing = False
         self._is_ending = False
 
@@ -119,6 +121,8 @@ class _Connection:
             missing = f"Previous response with id '{member(frame, 'previous_response_id')}' not found."
             await self._refuse(frame, 400, missing, "previous_response_not_found")
         else:
+            if exchange is None:
+                self._steering.note_frame(loads(body))
             await (self._send(Passage(self._pipeline, exchange)) if exchange else _pass_on(message, self._provider))
         finally:
             self._is_preparing = False
@@ -135,7 +139,10 @@ class _Connection:
 
     async def _from_provider(self, message: WSMessage) -> None:
         event = loads(message.data)
-        name = self._lane_of(event) if isinstance(event, dict) else None
+        name = None
+        if isinstance(event, dict):
+            await self._follow_steering(event)
+            name = self._lane_of(event)
         try:
             if name is None or await self._watch(name, event):
                 await self._client.send_str(message.data)
@@ -144,6 +151,23 @@ class _Connection:
             await self._client.close(code=WSCloseCode.TRY_AGAIN_LATER)
         if self._is_ending:
             await self.end_when_idle()
+
+    async def _follow_steering(self, event: Json) -> None:
+        """Record a response that the provider began by itself, as the request that would have asked for it."""
+        if event.get("type") == "response.steer.failed":
+            self._steering.note_failure(event)
+        if event.get("type") != "response.created" or self._endpoint is None:
+            return
+        name = string(event.get("stream_id"))
+        waiting = self._lanes[name][0].exchange.request.fields if name in self._lanes else {}
+        if frame := self._steering.successor(name, RESPONSES.continues(waiting)):
+            incoming = Incoming(self._endpoint, frame, self._request.headers, "websocket", self._run, self._held)
+            with suppress(
+                Refusal, FullResendNeeded
+            ):  # The response is under way, and is relayed whatever happens here.
+                if exchange := await self._pipeline.prepare(incoming):
+                    self._lanes[name].appendleft(passage := Passage(self._pipeline, exchange))
+                    passage.send()
 
     def _lane_of(self, event: Json) -> str | None:
         name = string(event.get("stream_id"))
@@ -165,13 +189,14 @@ class _Connection:
             log(WARNING, "a reply could not be read, so its usage is unknown", error)
         if kind == "error":
             reply.status = reply.status or (event["status"] if isinstance(event.get("status"), int) else 500)
-        elif kind.startswith("response."):
+        elif kind.startswith("response.") and not kind.startswith("response.steer."):
             reply.status = 200
         else:
             return True
         is_relayed = passage.state is not State.WAITING or await passage.answered()
         if reply.is_complete or kind == "error":
             self._lanes[name].popleft()
+            self._steering.note_end(name, reply.id, passage.exchange.incoming.body)
             if not self._lanes[name]:
                 del self._lanes[name]
             await (passage.end() if is_relayed else self._send(passage))
