@@ -16,3 +16,6 @@ Store = Annotated[
     str | None, typer.Option("--store", metavar="URL", help="The PostgreSQL database of decisions, if not SQLite.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+KeepWarm = Annotated[
+    bool, typer.Option("--keep-warm", help="Refresh Claude's prompt cache through pauses. It needs an API key.")
+]

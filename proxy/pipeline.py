@@ -101,8 +101,8 @@ class Pipeline:
     ) -> None:
         self.settings = settings
         self.store = store
-        self._observers = observers
-        self._clock = clock
+        self.observers = observers
+        self.clock = clock
         reader = Reader()
         self._placer = Placer(reader, store.ledger, self.settings_for, clock)
         self._live: LiveSettings | None = None
@@ -201,7 +201,7 @@ class Pipeline:
             plan = plan_try_without_edit(first.request, first.row, first.reply)
         if plan is None:
             return None
-        row = replace(first.row, id=new_request_id(self._clock()), resent=plan.why, human_turn=None)
+        row = replace(first.row, id=new_request_id(self.clock()), resent=plan.why, human_turn=None)
         marks = [*first.marks, plan.mark]
         second = replace(first, row=row, marks=marks, decided_here=[], verdicts=None, reply=Reply())
         second.noting = None
@@ -270,7 +270,7 @@ class Pipeline:
         self._tell(lambda observer: observer.judged(row))
 
     def _tell(self, call: Callable[[Observer], None]) -> None:
-        for observer in self._observers:
+        for observer in self.observers:
             try:
                 call(observer)
             except Exception as error:

@@ -30,6 +30,7 @@ from proxy.transports.upstream import Upstream, network_environment
 from proxy.transports.websocket import WebSocketRelay
 from proxy.transports.workspaces import Workspaces
 from proxy.version import __version__
+from proxy.warming.keeper import Keeper
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
@@ -68,10 +69,10 @@ def _refusal(request: web.Request, refusal: Refusal) -> web.Response:
 
 
 class _Front:
-    def __init__(self, live: LiveSettings, pipeline: Pipeline, upstream: Upstream) -> None:
+    def __init__(self, live: LiveSettings, pipeline: Pipeline, upstream: Upstream, keeper: Keeper) -> None:
         self._live = live
         self._upstream = upstream
-        self._http = HttpRelay(pipeline, upstream)
+        self._http = HttpRelay(pipeline, upstream, keeper)
         self.websockets = WebSocketRelay(pipeline, upstream)
         self.health: dict[str, object] = {
             "version": __version__,
@@ -174,7 +175,9 @@ async def serve(
         pipeline.follow(live)
         upstream = Upstream(settings)
         stack.push_async_callback(upstream.close)
-        front = _Front(live, pipeline, upstream)
+        keeper = Keeper(pipeline, upstream, live)
+        stack.push_async_callback(keeper.close)
+        front = _Front(live, pipeline, upstream, keeper)
         handover = Handover()
         app.middlewares.extend([handover.count, front.guard] if listener else [front.guard])
         app.router.add_route("*", "/{path:(?s:.*)}", front.handle)

@@ -110,6 +110,10 @@ class Settings(BaseModel):
     epoch_keep_results: Positive = 25
     epoch_clear_tokens: Positive | None = None
 
+    keep_warm: bool = False
+    keep_warm_daily_usd: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 10.0
+    keep_warm_lifetime_seconds: Annotated[float, Field(ge=1, le=300)] = 300.0
+
     archive: bool = True
     archive_days: Positive = 30
     archive_max_mb: Positive = 1_024

@@ -4,9 +4,13 @@ from abc import ABC, abstractmethod
 from dataclasses import asdict, dataclass, field
 from typing import Literal, NamedTuple, get_args
 
-Check = Literal["signed", "untouched", "decision", "verbatim", "prefix", "reasoning", "missing", "interrupted"]
+Check = Literal[
+    "signed", "untouched", "decision", "verbatim", "prefix", "reasoning", "refresh", "missing", "interrupted"
+]
 Verdict = Literal["pass", "vacuous", "incomplete", "fail"]
-Count = Literal["requests", "omissions", "replayed", "moves", "client_edits", "client_losses", "interrupted"]
+Count = Literal[
+    "requests", "omissions", "replayed", "moves", "client_edits", "client_losses", "interrupted", "refreshes"
+]
 Prefix = Literal["first", "stable", "moved", "client_edit", "changed", "unchecked"]
 
 
@@ -49,6 +53,8 @@ class RequestAudit:
     client_losses: int = 0
     """Reports of lost reasoning that a change by the client explains."""
     interrupted: bool = False
+    refreshes: int = 0
+    """The times that `keep_warm` repeated it."""
 
     @property
     def client_edits(self) -> int:

@@ -22,6 +22,7 @@ from bench.audit.directory import (
 from bench.audit.marks import permits_of
 from bench.audit.prefixes import Prefixes
 from bench.audit.reasoning import Reasoning
+from bench.audit.refreshes import audit_refreshes
 from bench.audit.report import Audit, Finding, Problem, RecordingAudit, RequestAudit
 from bench.audit.request import Request, load_request
 from bench.audit.results import Results
@@ -121,6 +122,9 @@ class _Auditor:
         summary = RequestAudit(number, request.record.row.kind, request.reply.status if request.reply else None)
         self._report.requests.append(summary)
         for problem in self._check(request, declared, summary):
+            self._report.note(number, problem)
+        summary.refreshes, problems = audit_refreshes(folder)
+        for problem in problems:
             self._report.note(number, problem)
         if request.reply and any(span.get("score") is not None for span in request.record.verdicts):
             try:

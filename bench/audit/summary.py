@@ -25,6 +25,7 @@ def summary(report: Audit, *, each_request: bool) -> Iterator[str]:
         "Requests": report.total("requests"),
         "Omissions": f"{report.total('omissions')}, replayed {report.total('replayed')} times",
         "Signed blocks": f"{received} received, {forwarded} forwarded",
+        "Refreshes": report.total("refreshes"),
         "Recorded moves": report.total("moves"),
         "Edits by the client": report.total("client_edits"),
         "Reasoning lost to those": report.total("client_losses"),

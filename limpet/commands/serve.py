@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from limpet.notice import first_run_notice
-from limpet.options import Config, StateDir, Store
+from limpet.options import Config, KeepWarm, StateDir, Store
 from proxy.config import load_settings, source_of
 from proxy.settings import JudgeName, Level, Policy, Settings
 
@@ -62,6 +62,7 @@ def command(
     state_dir: StateDir = None,
     store: Store = None,
     config: Config = None,
+    keep_warm: KeepWarm = False,
     listen_fd: Annotated[int | None, typer.Option(hidden=True, help="The installed service's open socket.")] = None,
 ) -> None:
     """Run the proxy, for clients that you point at it yourself."""
@@ -81,6 +82,7 @@ def command(
         "gate_tokens": gate_tokens,
         "record": record,
         "intercept": intercept or None,
+        "keep_warm": keep_warm or None,
         "state_dir": state_dir,
         "store": store,
     }

@@ -29,7 +29,7 @@ def command(
     """Show what Limpet saved in the last 30 days, net of recalls and the judge."""
     from limpet.inspect.figures import print_stats, status_line
     from limpet.inspect.screen import Screen
-    from limpet.inspect.status_bar import Caller, is_paused, read_caller
+    from limpet.inspect.status_bar import Caller, cache_outlook, is_paused, read_caller
     from proxy.costs.rates import no_rates, rate_finder
     from proxy.insight.overview import Overview, Selection
 
@@ -46,7 +46,8 @@ def command(
         if as_json:
             print_json(stats)
         elif line:
-            print(status_line(stats, is_paused(sources, session, folder_name(project or Path(caller.folder or "")))))
+            paused = is_paused(sources, session, folder_name(project or Path(caller.folder or "")))
+            print(status_line(stats, paused, None if project or client else cache_outlook(sources, session)))
         elif stats["conversations"]:
             print_stats(Screen(), stats)
         else:

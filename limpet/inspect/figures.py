@@ -51,7 +51,7 @@ def _group_row(one: Report) -> tuple[object, ...]:
     return name, one["conversations"], compact(one["measured"]["input"]), _saving(one), _worth(one)
 
 
-def status_line(report: Report, is_paused: bool = False) -> str:
+def status_line(report: Report, is_paused: bool = False, outlook: str | None = None) -> str:
     start = "limpet: paused | " if is_paused else "limpet: "
     if not report["requests"]:
         return start + "no requests"
@@ -65,7 +65,15 @@ def status_line(report: Report, is_paused: bool = False) -> str:
         parts = [f"~{compact(abs(tokens['net']))} tokens {verb} ({percent(share and abs(share))})"]
         parts += [f"would save ~{compact(tokens['shadow'])} more"] * bool(tokens["shadow"])
     parts += [f"cache {percent(measured['cache_read_share'])}", count(measured["recalls"], "recall")]
+    parts += [outlook] if outlook else []
     return start + " | ".join(parts + ["WARNING: see limpet stats"] * bool(report["warnings"]))
+
+
+def _refresh_rows(usd: Report, refreshes: int) -> list[tuple[str, str, str]]:
+    return [
+        ("Cache misses that keep_warm prevented", "", dollars(usd.get("kept_warm"))),
+        (f"Its {count(refreshes, 'refresh')}", "", dollars(_less(usd.get("refreshes")))),
+    ]
 
 
 def print_totals(screen: Screen, report: Report) -> None:
@@ -75,6 +83,7 @@ def print_totals(screen: Screen, report: Report) -> None:
         ("Recalls: text and extra requests", compact(_less(tokens.get("recalls"))), dollars(_less(usd.get("recalls")))),
         ("Cache rewrites caused by Limpet", "", dollars(_less(usd.get("cache_rewrites")))),
         ("Judge", "", dollars(_less(usd.get("judge")))),
+        *(_refresh_rows(usd, measured["refreshes"]) if measured.get("refreshes") else ()),
         ("Net saving", compact(tokens.get("net")), dollars(usd.get("net"))),
     ]
     is_partial = bool(usd) and usd["net"] is None

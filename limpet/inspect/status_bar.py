@@ -1,14 +1,24 @@
-"""What `limpet stats --line` learns from the client whose status bar it fills."""
+"""What `limpet stats --line` learns from the client whose status bar it fills, and says of its cache."""
 
 import json
 import select
 import sys
+import time
 from typing import NamedTuple
 
+from proxy.costs.bill import miss_cost
+from proxy.costs.lifetimes import lifetime_of
+from proxy.costs.prices import tariff
+from proxy.costs.rates import remembered_rates
+from proxy.insight.misses import cached_tokens
 from proxy.insight.sources import Sources, is_in_session
+from proxy.insight.wording import compact, dollars, duration
+from proxy.warming.lines import is_side_call, is_subagent
 
 _INPUT_WAIT_SECONDS = 0.1
 """A client has written its input before Python has started. Other callers may leave a pipe open and silent."""
+_LATEST_REQUESTS = 200
+"""Enough to find a main line's last request behind those of its subagents."""
 
 
 class Caller(NamedTuple):
@@ -36,3 +46,25 @@ def is_paused(sources: Sources, session: str | None, folder: str) -> bool:
     if not own:
         return store.ledger.is_paused(None, folder)
     return any(store.ledger.is_paused(row.id, row.project) for row in own)
+
+
+def cache_outlook(sources: Sources, session: str | None) -> str | None:
+    """How long the main line's cache stays warm, and what a miss would cost at API prices."""
+    if not (store := sources.store):
+        return None
+    own = "AND session = ? AND conversation IN (SELECT id FROM conversations WHERE session = ? OR session LIKE ?)"
+    latest = f"WHERE kind = 'generate' AND input IS NOT NULL {own * bool(session)} ORDER BY id DESC LIMIT ?"
+    rows = store.ledger.requests.select(latest, *[session, session, f"{session}/%"] * bool(session), _LATEST_REQUESTS)
+    row = next((row for row in rows if not is_side_call(row) and not is_subagent(row.session)), None)
+    if row is None or not (cached := cached_tokens(row)):
+        return None
+    lifetime = lifetime_of(row.dialect, row.lifetime)
+    refresh = store.ledger.refreshes.first("WHERE request = ? AND outcome = 'read' ORDER BY number DESC", row.id)
+    left = (refresh.warm_until if refresh else row.at + lifetime) - time.time()
+    if row.dialect == "messages":
+        state = f"warm for {duration(left)}" if left > 0 else "cold"
+    else:  # OpenAI promises only a least lifetime.
+        state = f"warm for {duration(left)} or more" if left > 0 else "may be cold"
+    settings = sources.settings
+    rate = remembered_rates(settings.state_dir, settings.prices, tariff(row.model, row.usage), row.input or 0)
+    return f"{state}, miss {dollars(miss_cost(rate, cached, lifetime)) if rate else f'{compact(cached)} tokens'}"

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from limpet.options import Config, StateDir
+from limpet.options import Config, KeepWarm, StateDir
 
 _ABOUT = """Run {title} through Limpet.
 
@@ -44,6 +44,7 @@ def launcher(name: str, title: str) -> Callable[..., None]:
         intercept: Annotated[
             bool, typer.Option("--intercept", help="Connect by HTTPS_PROXY instead of a base URL.")
         ] = False,
+        keep_warm: KeepWarm = False,
         policy: Annotated[str | None, typer.Option(help="sticky, dedupe, shadow, epoch or off.")] = None,
         level: Annotated[str | None, typer.Option(help="careful, balanced or aggressive.")] = None,
         judge: Annotated[str | None, typer.Option(help="local, jev, anthropic, openai or none.")] = None,
@@ -60,6 +61,7 @@ def launcher(name: str, title: str) -> Callable[..., None]:
         settings = load_settings(
             config,
             intercept=intercept or None,
+            keep_warm=keep_warm or None,
             policy=policy,
             level=level,
             judge=judge,

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 
 from proxy.insight.totals import REASONING_DROPPED, REASONING_REFUSED, REFUSED_AFTER_CLIENTS_EDIT
-from proxy.insight.wording import count
-from proxy.store.rows import RequestRow
+from proxy.insight.wording import count, dollars
+from proxy.store.rows import RefreshRow, RequestRow
+from proxy.warming.lines import Balance
 
 _SESSION_ID = re.compile(r"[A-Za-z0-9][\w-]{0,79}", re.ASCII)
 
@@ -48,3 +49,10 @@ def sessions(rows: Sequence[RequestRow]) -> list[str]:
     """Latest first, without subagents'. Each comes from a header, and is going into a command."""
     named = dict.fromkeys(row.session or "" for row in reversed(rows))
     return [session for session in named if _SESSION_ID.fullmatch(session)]
+
+
+def refresh_lines(balance: Balance, refreshes: Sequence[RefreshRow]) -> list[str]:
+    """What `keep_warm` spent and saved in this run, and why it held back."""
+    spent = f"{'at most ' * bool(balance.unknown)}{dollars(balance.spent)}"
+    sent = f"{count(balance.refreshes, 'refresh')} of the cache cost {spent} and saved {dollars(balance.saved)}."
+    return [*[sent] * bool(balance.refreshes), *dict.fromkeys(one.notice for one in refreshes if one.notice)]

@@ -5,14 +5,19 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import astuple
+from datetime import date
 from functools import lru_cache
 from logging import WARNING
+from pathlib import Path
 
+from policies.keys import digest
 from proxy.base.logs import log
+from proxy.base.private import write_private
 from proxy.costs.prices import OWN_PRICES, PriceOverrides, RateFinder, Rates, rates
 
-__all__ = ["DetachedRates", "RateFinder", "no_rates", "rate_finder"]
+__all__ = ["DetachedRates", "RateFinder", "no_rates", "rate_finder", "remembered_rates"]
 
 _STEP_TOKENS = 1_000
 """Long-prompt tiers start at multiples of this."""
@@ -65,6 +70,22 @@ class DetachedRates:
             self._next_try = time.monotonic() + _RETRY_SECONDS
             return
         self._tiers |= {model: [(above, Rates(*rate)) for above, rate in found.get(model, ())] for model in models}
+
+
+def remembered_rates(state_dir: Path, overrides: PriceOverrides, model: str | None, tokens: int) -> Rates | None:
+    """For a command that runs every few seconds: it reads the price list once a day for each model."""
+    if not model:
+        return None
+    path, today = state_dir / "rates" / f"{digest(model)}.json", [str(date.today()), json.dumps(overrides)]
+    try:
+        as_of, tiers = json.loads(path.read_bytes())
+    except (OSError, ValueError, TypeError):
+        as_of = tiers = None
+    if as_of != today:
+        tiers = _tiers_of(model, overrides)
+        with suppress(OSError):
+            write_private(path, json.dumps([today, tiers]).encode())
+    return next((Rates(*rate) for above, rate in reversed(tiers) if tokens > above), None)
 
 
 def _tiers_of(model: str, overrides: PriceOverrides) -> _Tiers:

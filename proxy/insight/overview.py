@@ -63,7 +63,7 @@ def steps_of(store: Store, conversation: str, find_rates: RateFinder) -> list[St
     rounds = store.ledger.judge_rounds.select(
         "WHERE request IN (SELECT id FROM requests WHERE conversation = ?)", conversation
     )
-    return account(rows, rounds, find_rates)
+    return account(rows, rounds, find_rates, store.ledger.refreshes.select("WHERE conversation = ?", conversation))
 
 
 def heading(row: ConversationRow, store: Store, archive: Archive | None) -> dict[str, Any]:
@@ -210,7 +210,9 @@ class Overview:
 
     def _summary(self, store: Store, row: ConversationRow) -> _Summary:
         summary = self._summaries.get(row.id)
-        if summary is None or summary.settled_at != row.last_request:
-            summary = _summarise(steps_of(store, row.id, self._find_rates), row.last_request, self._clock())
+        refresh = store.ledger.refreshes.first("WHERE conversation = ? ORDER BY at DESC", row.id)
+        latest = f"{row.last_request} {refresh}"  # Refreshes go on long after the last request.
+        if summary is None or summary.settled_at != latest:
+            summary = _summarise(steps_of(store, row.id, self._find_rates), latest, self._clock())
             self._summaries[row.id] = summary
         return summary

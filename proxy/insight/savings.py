@@ -17,7 +17,8 @@ from proxy.costs.prices import PER_MILLION, tariff, whole_cost
 from proxy.costs.rates import RateFinder
 from proxy.insight.misses import Miss, cached_tokens, find_miss
 from proxy.insight.totals import Totals, Unpriced
-from proxy.store.rows import JudgeRow, RequestRow
+from proxy.store.rows import JudgeRow, RefreshRow, RequestRow
+from proxy.warming.lines import balances
 
 _CACHE_BLOCK_TOKENS = 256
 
@@ -72,7 +73,9 @@ def _parents_first(rows: Sequence[RequestRow]) -> Iterator[RequestRow]:
         yield from reversed(line)
 
 
-def account(rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: RateFinder) -> list[Step]:
+def account(
+    rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: RateFinder, refreshes: Sequence[RefreshRow] = ()
+) -> list[Step]:
     """`rows` are one conversation's requests, in order."""
     ratio = chars_per_token(rows)
     steps: dict[str, Step] = {}
@@ -100,6 +103,9 @@ def account(rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: 
         if judging := steps.get(judged.request):
             judging.totals.judge_usd += judged.cost or 0.0
             judging.totals.unpriced_rounds += judged.cost is None
+    for request, balance in balances(rows, refreshes).items():
+        kept = steps[request].totals
+        kept.refreshes, kept.refresh_usd, kept.kept_warm_usd, kept.unknown_refreshes = balance
     return list(steps.values())
 
 

@@ -80,6 +80,11 @@ class Totals:
     shadow_usd: float = 0.0
     judge_usd: float = 0.0
     unpriced_rounds: int = 0
+    refreshes: int = 0
+    unknown_refreshes: int = 0
+    refresh_usd: float = 0.0
+    kept_warm_usd: float = 0.0
+    """The misses that refreshes prevented."""
     unpriced: tuple[Unpriced, ...] = field(default=(), kw_only=True)
 
     @classmethod
@@ -94,7 +99,11 @@ class Totals:
 
     @property
     def net_usd(self) -> float:
-        return self.omitted_usd - self.recall_usd - self.rewrite_usd - self.judge_usd
+        return self.omitted_usd - self.recall_usd - self.rewrite_usd - self._own_usd + self.kept_warm_usd
+
+    @property
+    def _own_usd(self) -> float:
+        return self.judge_usd + self.refresh_usd
 
     def report(self) -> dict[str, Any]:
         """For people and for JSON. None means unknown."""
@@ -117,6 +126,7 @@ class Totals:
             "tool_output_left_out_share": _share(self.removed_chars, self.result_chars),
             "cuts": self.cuts,
             "recalls": self.recalls,
+            "refreshes": self.refreshes,
             "cache_misses": self.misses if self.cache_reported_input else None,
             "cache_misses_by_limpet": self.limpet_misses if self.cache_reported_input else None,
         }
@@ -141,9 +151,11 @@ class Totals:
             "recalls": self.recall_usd,
             "cache_rewrites": self.rewrite_usd,
             "judge": None if self.unpriced_rounds else self.judge_usd,
+            "refreshes": self.refresh_usd,
+            "kept_warm": self.kept_warm_usd,
             "net": self.net_usd if is_complete else None,
             "known_net": self.net_usd,
-            "known_net_share": _share(self.net_usd, self.spent_usd + self.judge_usd + self.net_usd),
+            "known_net_share": _share(self.net_usd, self.spent_usd + self._own_usd + self.net_usd),
             "shadow": self.shadow_usd,
         }
         return {name: amount and round(amount, 6) for name, amount in amounts.items()}
@@ -153,6 +165,7 @@ class Totals:
         notes = [
             (self.unreported, "request", "came back without token counts: left out of tokens and dollars."),
             (self.unpriced_rounds, "judge round", "had an unknown cost, so the true net is lower than the known part."),
+            (self.unknown_refreshes, "refresh", "came back without token counts: charged as a whole cache write."),
             (self.cut_short, "answer", "ended before the output was counted, so somewhat more was spent."),
             (self.client_binding_errors, "request", REFUSED_AFTER_CLIENTS_EDIT),
         ]

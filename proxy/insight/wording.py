@@ -28,7 +28,7 @@ KIND_NAMES = {
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('s', 'sh')) else 's'}"
 
 
 def compact(number: float | None) -> str:

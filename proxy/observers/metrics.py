@@ -17,7 +17,7 @@ from proxy.deciding.judging import LATE
 from proxy.errors import Refusal
 from proxy.exchange import Exchange
 from proxy.settings import Settings
-from proxy.store.rows import JudgeRow
+from proxy.store.rows import JudgeRow, RefreshRow
 from proxy.transports.access import TOKEN_HEADER, has_token
 from proxy.version import __version__
 
@@ -34,6 +34,8 @@ _COUNTERS = {
     "binding_errors": ("Requests refused for reasoning bound to another history.",),
     "judge_rounds": ("Rounds of judging.", "outcome"),
     "judge_cost_usd": ("What the judge's priced rounds cost.",),
+    "refreshes": ("Requests that keep_warm sent, by what came of them.", "outcome"),
+    "refresh_cost_usd": ("What they cost. One with an unknown outcome counts at its worst.",),
     "archive_writes": ("Requests offered to the archive.", "outcome"),
 }
 """Each one's help text, then its labels."""
@@ -45,7 +47,7 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5
 
 
 class Metrics:
-    """An `Observer`."""
+    """An `Observer` and a `RefreshObserver`."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -76,6 +78,15 @@ class Metrics:
             self._add("judge_rounds", 1, "answered" if not row.failure else LATE if row.failure == LATE else "failed")
             self._add("judge_cost_usd", row.cost)
             self._observe("judge", row.duration_ms)
+
+    def refreshing(self, refresh: RefreshRow, body: bytes) -> None:
+        """A refresh is counted once its outcome is known."""
+
+    def refreshed(self, refresh: RefreshRow) -> None:
+        if refresh.outcome != "withheld":
+            with self._lock:
+                self._add("refreshes", 1, refresh.outcome)
+                self._add("refresh_cost_usd", refresh.usd)
 
     def archived(self, outcome: str) -> None:
         with self._lock:

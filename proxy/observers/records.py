@@ -13,14 +13,17 @@ from pathlib import Path
 from policies.conversation import Result
 from policies.decision import Decision, place
 from policies.epoch import cleared_key
+from proxy.base.caches import Lru
 from proxy.base.private import private_folder, write_private
 from proxy.errors import LimpetError
 from proxy.exchange import Exchange
 from proxy.settings import Settings
-from proxy.store.rows import JudgeRow
+from proxy.store.rows import JudgeRow, RefreshRow
 from proxy.version import __version__
 
 RUN_FORMAT = 1
+_REFRESHABLE = 10_000
+"""The latest requests, whose folders are remembered for their refreshes."""
 
 
 def _write_json(path: Path, value: object) -> None:
@@ -37,12 +40,12 @@ def _described(decision: Decision, result: Result) -> dict[str, object]:
 
 
 class Recorder:
-    """An `Observer`. A restarted proxy adds to the same directory."""
+    """An `Observer` and a `RefreshObserver`. A restarted proxy adds to the same directory."""
 
     def __init__(self, folder: Path, settings: Settings) -> None:
         self._folder = folder
         self._lock = threading.Lock()
-        self._open: dict[str, Path] = {}
+        self._folders: Lru[str, Path] = Lru(_REFRESHABLE)
         try:
             if not (folder / "run.json").exists():
                 if folder.exists() and any(folder.iterdir()):
@@ -59,7 +62,7 @@ class Recorder:
 
     def forwarding(self, exchange: Exchange) -> None:
         request, regime = exchange.request, exchange.regime
-        folder = self._open[exchange.row.id] = self._next_folder()
+        self._folders.put(exchange.row.id, folder := self._next_folder())
         write_private(folder / "received.json", exchange.incoming.body)
         write_private(folder / "forwarded.json", exchange.body)
         if exchange.verdicts and exchange.verdicts.scores and exchange.round:
@@ -91,7 +94,14 @@ class Recorder:
             # A provider may quote the key that it turned down.
             "error": {"type": "authentication"} if reply.status in (401, 403) else reply.error,
         }
-        _write_json(self._open.pop(exchange.row.id) / "reply.json", record)
+        _write_json(self._folder_of(exchange.row.id) / "reply.json", record)
+
+    def refreshing(self, refresh: RefreshRow, body: bytes) -> None:
+        write_private(self._refresh_folder(refresh) / "forwarded.json", body)
+        self.refreshed(refresh)
+
+    def refreshed(self, refresh: RefreshRow) -> None:
+        _write_json(self._refresh_folder(refresh) / "refresh.json", asdict(refresh))
 
     def judged(self, row: JudgeRow) -> None:
         with self._lock:  # Whichever call is last writes the row as it is by then.
@@ -101,6 +111,14 @@ class Recorder:
         """Say how many requests there should be, so that the loss of the last ones shows."""
         with suppress(OSError):
             _write_json(self._folder / "ended.json", {"requests": self._count})
+
+    def _folder_of(self, request: str) -> Path:
+        if (folder := self._folders.get(request)) is None:
+            raise LimpetError(f"request {request} was not recorded in {self._folder}.")
+        return folder
+
+    def _refresh_folder(self, refresh: RefreshRow) -> Path:
+        return private_folder(self._folder_of(refresh.request) / "refreshes") / f"{refresh.number:02}"
 
     def _next_folder(self) -> Path:
         with self._lock:

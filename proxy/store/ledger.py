@@ -47,6 +47,16 @@ _RELINK = (
     "INSERT INTO links VALUES (?, ?, ?, ?) ON CONFLICT (chain) DO UPDATE SET"
     " forwarded = excluded.forwarded, regime = excluded.regime, request = excluded.request"
 )
+_LATEST_SERVED = "AND COALESCE(status, 0) NOT BETWEEN 400 AND 499 ORDER BY at DESC LIMIT 1"
+_RENEWALS = (
+    f"SELECT at FROM requests WHERE conversation = ? {_LATEST_SERVED}",
+    "SELECT at FROM requests WHERE conversation IS NULL AND kind = 'warmup' AND items > 0"
+    f" AND session = (SELECT session FROM conversations WHERE id = ?) {_LATEST_SERVED}",
+    # A refresh may last longer than its request asked for, so it counts as sent one such lifetime before its end.
+    "SELECT warm_until - (cold_at - requests.at) FROM refreshes JOIN requests ON requests.id = request"
+    " WHERE refreshes.conversation = ? AND outcome NOT IN ('withheld', 'refused') ORDER BY warm_until DESC LIMIT 1",
+)
+"""A conversation's own requests, its client's warm-ups, and the refreshes of `keep_warm`."""
 
 
 class Ledger:
@@ -64,9 +74,8 @@ class Ledger:
 
     def last_served(self, conversation: str | None) -> float | None:
         """When the provider may last have renewed the conversation's cache. A request that it turned down does not."""
-        served = "SELECT at FROM requests WHERE conversation = ? AND COALESCE(status, 0) NOT BETWEEN 400 AND 499"
         with self._db.reading():
-            return next((at for (at,) in self._db.run(f"{served} ORDER BY at DESC LIMIT 1", conversation)), None)
+            return max((at for sql in _RENEWALS for (at,) in self._db.run(sql, conversation)), default=None)
 
     def add_request(self, row: RequestRow, links: Sequence[Link], keys: Iterable[str]) -> None:
         """`keys` are the decisions and marks that its conversation is now known to rely on."""

@@ -21,6 +21,7 @@ from proxy.transports.codecs import MAX_BODY_BYTES, Decoder, TooLarge, Undecodab
 from proxy.transports.replies import ReplyReader
 from proxy.transports.signing import Signature, Signer, needs_signing
 from proxy.transports.upstream import Upstream, end_to_end
+from proxy.warming.keeper import Keeper
 
 _MAX_ERROR_BYTES = 1 << 20
 _SIGNATURE = web.RequestKey("signature", Signature)
@@ -47,7 +48,8 @@ async def _read_body(request: web.Request) -> bytes:
 
 
 class HttpRelay:
-    def __init__(self, pipeline: Pipeline, upstream: Upstream) -> None:
+    def __init__(self, pipeline: Pipeline, upstream: Upstream, keeper: Keeper | None = None) -> None:
+        self._keeper = keeper
         self._pipeline = pipeline
         self._upstream = upstream
         self._signer = Signer(pipeline.settings)
@@ -94,6 +96,8 @@ class HttpRelay:
             while True:  # The loop goes round once more for a second try.
                 exchange = passage.exchange
                 headers, body = await self._encode(request, wire, exchange)
+                if self._keeper:
+                    self._keeper.follow(exchange, url, headers, request.transport)
                 async with self._send(request, url, headers, _Body(body, passage.send())) as answer:
                     reader = ReplyReader(exchange.request.dialect, exchange.reply, answer.status, answer.headers)
                     start = await _read_rejection(answer)

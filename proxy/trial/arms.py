@@ -11,14 +11,24 @@ BASELINE = "baseline"
 USUAL = (BASELINE, "sticky")
 
 ARMS = (
-    Arm(BASELINE, "Nothing is cut.", {"policy": "off"}),
-    Arm("sticky", "Limpet's default policy, with your level and judge.", {"policy": "sticky"}),
-    Arm("dedupe", "Only repeats are cut.", {"policy": "dedupe"}),
-    Arm("epoch", "Sticky, and old results are cleared as your epoch settings say.", {"policy": "epoch"}),
+    Arm(BASELINE, "Nothing is cut.", {"policy": "off", "keep_warm": False}),
+    Arm("sticky", "Limpet's default policy, with your level and judge.", {"policy": "sticky", "keep_warm": False}),
+    Arm("dedupe", "Only repeats are cut.", {"policy": "dedupe", "keep_warm": False}),
+    Arm(
+        "epoch",
+        "Sticky, and old results are cleared as your epoch settings say.",
+        {"policy": "epoch", "keep_warm": False},
+    ),
+    Arm(
+        "keep_warm",
+        "Nothing is cut, and the cache is refreshed through pauses. Claude models with an API key only.",
+        {"policy": "off", "keep_warm": True},
+        dialect=MESSAGES.name,
+    ),
     Arm(
         "native",
         "Anthropic clears old results by its own defaults, with no recall. Claude models only.",
-        {"policy": "off"},
+        {"policy": "off", "keep_warm": False},
         context_edit={"type": CLEAR_TOOL_USES},
         dialect=MESSAGES.name,
     ),

@@ -27,7 +27,7 @@ STARTING_MINUTES: dict[Wait, int] = {"tool": 54, "returning": 27, "first": 27, "
 _STARTING_RATIO = 24
 _STARTING_WEIGHT = 10
 """The starting limits count for as much as this many of the user's own pauses."""
-_MOST_PAUSES = 200
+MOST_PAUSES = 200
 """Of each kind, the latest."""
 
 LOSING_DAYS = 21
@@ -111,7 +111,7 @@ def plan(
 ) -> list[Refresh]:
     """The refreshes to send if nobody returns. Of `history` it uses only what was known when the first was due."""
     now = pause.started + EARLY * lifetime
-    alike = sorted(one for one in history if one.wait == pause.wait and one.started < pause.started)[-_MOST_PAUSES:]
+    alike = sorted(one for one in history if one.wait == pause.wait and one.started < pause.started)[-MOST_PAUSES:]
     planned: list[Refresh] = []
     best, gain, best_gain = 0, 0.0, 0.0
     waiting, warm_until = 1.0, float(lifetime)
@@ -149,6 +149,9 @@ def _outcomes(pauses: Sequence[Pause], now: float, after: float, until: float) -
     return returns, sum(min(one.ended, now) - one.started > until for one in pauses)
 
 
-def is_losing(nets: Sequence[float]) -> bool:
-    """`nets` are what each refreshed pause of the last `LOSING_DAYS` saved, less what its refreshes cost."""
-    return len(nets) >= _LEAST_PAUSES_TO_JUDGE and sum(nets) < 0
+def is_losing(nets: Sequence[float], miss: float) -> bool:
+    """`nets` are what each refreshed pause of the last `LOSING_DAYS` saved, less what its refreshes cost.
+
+    Most pauses lose a little and a few win a lot, so a loss that preventing this one `miss` would make good is chance.
+    """
+    return len(nets) >= _LEAST_PAUSES_TO_JUDGE and sum(nets) + miss < 0

@@ -63,5 +63,7 @@ def command(
         print_json(
             {"evidence": evidence, "spent_usd": spent, "checks": [one.model_dump(mode="json") for one in results]}
         )
-    if unconfirmed := sum(one.verdict != "confirmed" for one in results):
+    if unconfirmed := sum(
+        one.is_required and found.verdict != "confirmed" for one, found in zip(checks, results, strict=True)
+    ):
         raise CheckFailed(f"{unconfirmed} of {len(results)} checks were not confirmed.")

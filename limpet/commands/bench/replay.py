@@ -71,6 +71,9 @@ def command(
         list[Path] | None,
         typer.Option(metavar="FILE", help="Charge the fetch rates in this file from `limpet bench read --save`."),
     ] = None,
+    priced_as: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Price every Claude request as this model, such as today's.")
+    ] = None,
 ) -> None:
     """See what Limpet would have saved, and missed, on recorded conversations."""
     from rich.console import Console
@@ -80,6 +83,7 @@ def command(
     from bench.replay.charts import svg_plot
     from bench.replay.summary import summary
     from bench.transcripts.folders import client_folders, find_files, newest
+    from proxy.costs.prices import rates
 
     settings = shared.replay_settings(config, judge, gate_tokens=gate_tokens)
     if plot and not plot.parent.is_dir():
@@ -87,7 +91,9 @@ def command(
     arms = plan_arms(settings, policy or (), level or (), epoch_keep_results or (), epoch_clear_tokens or ())
     scored = read_scored(answers) if answers else None
     files = newest(find_files(paths or client_folders()), latest)
-    report = _replay(files, arms, main_arm(arms, settings).name, jobs or shared.jobs_for(files), scored)
+    if priced_as and rates(priced_as, settings.prices) is None:
+        raise LimpetError(f"no price is known for {priced_as!r}. Add it under [prices] in the configuration.")
+    report = _replay(files, arms, main_arm(arms, settings), jobs or shared.jobs_for(files), scored, priced_as)
     if as_json:
         print_json(report.as_json())
     else:
@@ -103,9 +109,12 @@ def command(
         raise CheckFailed("the replay met a prefix break or an error; the report lists them under problems.")
 
 
-def _replay(files: list[Path], arms: "list[Arm]", main: str, jobs: int, answers: "list[Scored] | None") -> "Report":
+def _replay(
+    files: list[Path], arms: "list[Arm]", main: "Arm", jobs: int, answers: "list[Scored] | None", priced_as: str | None
+) -> "Report":
     from bench.replay.report import build_report
     from bench.replay.run import replay
+    from bench.replay.sent import with_model
     from bench.replay.summary import nothing_to_replay
     from bench.transcripts import Note
 
@@ -113,10 +122,10 @@ def _replay(files: list[Path], arms: "list[Arm]", main: str, jobs: int, answers:
     outcomes, interrupted = [], False
     with shared.reading(files, notes, "Ctrl-C reports on what is done so far.") as recordings:
         try:
-            for outcome in replay(recordings, arms, jobs=jobs):
+            for outcome in replay((with_model(one, priced_as) for one in recordings), arms, jobs=jobs):
                 outcomes.append(outcome)
         except KeyboardInterrupt:
             outcomes, interrupted = outcomes[: len(outcomes) - len(outcomes) % len(arms)], True
     if not outcomes:
         raise typer.Exit(130) if interrupted else LimpetError(nothing_to_replay(notes))
-    return build_report(outcomes, main, notes, interrupted=interrupted, answers=answers)
+    return build_report(outcomes, main.name, notes, interrupted=interrupted, answers=answers, settings=main.settings)

@@ -83,6 +83,12 @@ export function ledger({ tokens, usd }, place) {
     ["Recalls: their text and extra requests", compact(less(tokens?.recalls)), dollars(less(usd?.recalls))],
     ["Cache rewrites caused by Limpet", "", dollars(less(usd?.cache_rewrites))],
     ["Judge", "", dollars(less(usd?.judge))],
+    ...(usd?.refreshes
+      ? [
+          ["Cache misses that keep_warm prevented", "", dollars(usd.kept_warm)],
+          ["Its refreshes", "", dollars(less(usd.refreshes))],
+        ]
+      : []),
     [
       isPartial(usd) ? "Net saving (in dollars, the known part)" : "Net saving",
       signed(tokens?.net, compact(tokens?.net)),

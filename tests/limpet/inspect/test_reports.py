@@ -15,7 +15,7 @@ def test_stats_gives_the_same_figures_in_every_form(limpet, sample):
     assert stats["usd"]["judge"] > 0
     assert re.search(rf"Net saving +{net} +{re.escape(dollars(stats['usd']['net']))}", limpet("stats").out)
     line = limpet("stats", "--line", "--days", 0).out
-    assert re.fullmatch(rf"limpet: ~{net} tokens saved \([\d.]+%\) \| cache [\d.]+% \| 1 recall\n", line)
+    assert re.fullmatch(rf"limpet: ~{net} tokens saved \([\d.]+%\) \| cache [\d.]+% \| 1 recall \| warm .*\n", line)
 
 
 @pytest.mark.parametrize(

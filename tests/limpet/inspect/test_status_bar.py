@@ -1,12 +1,23 @@
 import json
 import os
 import sys
+import time
+from types import SimpleNamespace
 
 import pytest
+
+from limpet.inspect import status_bar
+from proxy.insight.sources import Sources
+from proxy.settings import Settings
+from proxy.store import open_store
+from proxy.store.rows import RefreshRow, RequestRow
 
 
 @pytest.fixture
 def line(limpet, monkeypatch, tmp_path):
+    now = time.time()
+    monkeypatch.setattr(status_bar, "time", SimpleNamespace(time=lambda: now))
+
     def given(text, *words):
         (tmp_path / "input").write_bytes(text if isinstance(text, bytes) else json.dumps(text).encode())
         with (tmp_path / "input").open() as stdin:
@@ -42,3 +53,34 @@ def test_a_pause_shows_where_it_applies(limpet, line, sample, tmp_path):
     assert line(new) == "limpet: no requests\n"
     limpet("pause", "--project", tmp_path)
     assert line(new) == "limpet: paused | no requests\n"
+
+
+@pytest.mark.parametrize(
+    ("fields", "refreshed_for", "outlook"),
+    [
+        ({"lifetime": 300}, None, "cold, miss $0.48"),
+        ({"lifetime": 300}, 245, "warm for 4 min, miss $0.48"),
+        ({"lifetime": 3_600}, None, "warm for 50 min, miss $0.78"),
+        ({"lifetime": 3_600, "model": "claude-house"}, None, "warm for 50 min, miss 100k tokens"),
+        ({"dialect": "responses", "model": "gpt-6.3-astra"}, None, "warm for 20 min or more, miss $0.96"),
+    ],
+)
+def test_the_outlook_is_that_of_the_main_lines_last_turn(tmp_path, monkeypatch, fields, refreshed_for, outlook):
+    monkeypatch.setattr(status_bar, "time", SimpleNamespace(time=lambda: 600))
+    settings = Settings(state_dir=tmp_path / "own")
+    counts = {"input": 100_000, "cache_read": 0, "cache_write": 100_000}
+    usual = {"dialect": "messages", "model": "claude-opus-5-6", "session": "s", **counts}
+    with open_store(settings) as store:
+        store.ledger.add_request(RequestRow("a", 0, "c", **usual | fields), [], [])
+        store.ledger.add_request(RequestRow("b", 590, "c", **usual, side_call="title"), [], [])
+        store.ledger.add_request(RequestRow("c", 595, "c", **usual | {"session": "s/helper"}), [], [])
+        if refreshed_for:
+            refresh = RefreshRow("a", 1, "c", None, 545, "", 300, 600 + refreshed_for, 1, 0, 1, 1, "read")
+            with store.database.writing(durable=False):
+                store.ledger.refreshes.insert(refresh, "DO NOTHING")
+    with Sources(settings) as sources:
+        assert [status_bar.cache_outlook(sources, session) for session in ("s", None, "other")] == [
+            outlook,
+            outlook,
+            None,
+        ]
