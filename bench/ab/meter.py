@@ -1,5 +1,6 @@
 """Measures one trial from the proxy's exchanges, and holds its requests to the budget."""
 
+import threading
 import time
 
 from bench.ab.drivers.base import RESENT_IN_FULL
@@ -16,7 +17,7 @@ from proxy.epochs import clearing
 from proxy.errors import LimpetError, Refusal
 from proxy.exchange import Exchange
 from proxy.reading.reader import Request
-from proxy.store.rows import JudgeRow
+from proxy.store.rows import JudgeRow, RefreshRow
 
 MOST_REQUESTS = 150
 _OUTPUT_LIMITS = ("max_tokens", "max_output_tokens")
@@ -41,6 +42,8 @@ class Meter:
         """What stops the whole run."""
         self.catalogues: set[str] = set()
         self.recorded = 0
+        self.has_refreshed = threading.Event()
+        self._refresh_bytes = 0
         self._model, self._prices, self._budget, self._label = model, prices, budget, label
         self._reservations: dict[str, Reservation] = {}
         self._calls: set[tuple[str, str]] = set()
@@ -125,6 +128,28 @@ class Meter:
         activity.judge_calls += row.calls
         activity.judge_failures += row.failure is not None
         activity.judge_cost = total([activity.judge_cost, row.cost])
+
+    def refreshing(self, refresh: RefreshRow, body: bytes) -> None:
+        """A refresh is reserved for like any request. Raising here keeps it from being sent."""
+        if self._budget:
+            try:
+                reservation = self._budget.reserve(self._model, len(body) + _HIDDEN_INPUT, 0, self._label)
+            except LimpetError as stop:
+                self.halt = stop
+                raise
+            self._reservations[refresh.request] = reservation
+        self._refresh_bytes = len(body)
+
+    def refreshed(self, refresh: RefreshRow) -> None:
+        is_free = refresh.outcome in ("refused", "withheld")
+        usage = _NOTHING if is_free else Usage(refresh.input, refresh.cache_read, refresh.cache_write, 0, 0)
+        if (reservation := self._reservations.pop(refresh.request, None)) and self._budget:
+            self._budget.release(reservation) if is_free else self._budget.settle(reservation, usage)
+        if refresh.outcome != "withheld":
+            cost = cost_parts(self._model, usage, self._prices)
+            sample = {"status": refresh.status, "sent_bytes": self._refresh_bytes, "context": usage.input}
+            self.requests.append(RequestSample.model_validate({**sample, "usage": usage, "cost": cost}))
+        self.has_refreshed.set()
 
     def _bounds(self, exchange: Exchange) -> tuple[str, int, int]:
         """The most that a request can use. A token is at least one byte, and a compaction is a second pass."""

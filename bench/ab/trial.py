@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.ab.arms import arm_of
+from bench.ab.arms import arm_of, keep_warm
 from bench.ab.drivers.base import Agent, AgentFailed
 from bench.ab.drivers.builtin import MessagesAgent, ResponsesAgent
 from bench.ab.drivers.real import ClaudeAgent, CodexAgent
@@ -29,6 +29,8 @@ from proxy.errors import LimpetError
 
 PAUSE_SECONDS = {"anthropic": 330, "openai": 3_660}
 """For a cold cache: past Anthropic's five minutes, and the hour that is assumed where a request states no lifetime."""
+_REFRESH_SECONDS = 10
+"""How long a simulated pause waits for a refresh that is due."""
 
 AGENTS: dict[tuple[str, str], type[Agent]] = {
     ("builtin", "anthropic"): MessagesAgent,
@@ -166,11 +168,16 @@ class _Attempt:
             agent.url = self._start_proxy(proxy)
 
     def _pause(self, seconds: float) -> None:
-        if self._simulator:
-            self._simulator.clock.advance(seconds)
-            self._skipped += seconds
-        else:
+        if not self._simulator:
             time.sleep(seconds)
+            return
+        stop = keep_warm.REFRESH_DUE_SECONDS if self._trial.arm == keep_warm.ARM.name else 0
+        self.meter.has_refreshed.clear()
+        for part in (stop, seconds - stop):  # Time that passed in one leap would find the refresh late.
+            self._simulator.clock.advance(part)
+            self._skipped += part
+            if stop and part == stop:
+                self.meter.has_refreshed.wait(_REFRESH_SECONDS)
 
     def _declare(self, **facts: object) -> None:
         write_private(self._folder / DECLARATION, json.dumps({**self._asks.declaration(), **facts}).encode())

@@ -56,6 +56,8 @@ class Check:
     remedy: str
     """What the user should do if it is refuted."""
     run: "Callable[[Lab], Finding]"
+    is_required: bool = True
+    """Limpet copes with either answer to a check that is not."""
 
 
 def records(count: int, start: int = 0) -> str:

@@ -8,7 +8,7 @@ from datetime import date
 from pathlib import Path
 
 from bench.ab.rig import logging_to
-from bench.probe import clearing, cuts
+from bench.probe import clearing, cuts, refreshes
 from bench.probe.lab import CannotTell, Check, Finding, Lab
 from bench.runs import Budget
 from bench.runs.budget import worst_case
@@ -23,6 +23,8 @@ CHECKS = (
     cuts.CHANGED_PREFIX_FAILS,
     cuts.CACHE_AFTER_CUT,
     clearing.PINNED_CLEARING,
+    refreshes.REFRESH_RENEWS,
+    refreshes.HOUR_MARK_EXTENDS,
 )
 
 

@@ -9,6 +9,7 @@ from bench.replay.acts import Acts, Fact
 from bench.replay.bill import Bill
 from bench.replay.needs import Needs, ResultNeeds, is_line, shown_atoms
 from bench.replay.provider import Arrival, Provider
+from bench.replay.sent import sent_of
 from bench.replay.tally import Counts, Miss, Outcome
 from bench.transcripts import Recording
 from policies.actions import describe
@@ -220,6 +221,7 @@ class Meter:
         if original is None or usage is None:
             return
         recall = None if recalled_chars is None else self._bill.recall(number, usage, recalled_chars)
+        self.outcome.sent += sent_of(self._recording, number, original, usage)
         traffic.with_usage += 1
         traffic.tokens_before += original.input or 0
         traffic.tokens_after += (usage.input or 0) + ((recall.input or 0) if recall else 0)

@@ -8,8 +8,10 @@ from typing import Any, TypeVar
 from bench.read.answers import Scored, shipped_answers
 from bench.replay.fetches import FetchRate, fetch_rates
 from bench.replay.tally import Counts, Miss, Outcome, Traffic
+from bench.replay.warming import Warming, compare_lifetimes
 from bench.report.stats import Interval, ratio_interval
 from bench.transcripts import Note
+from proxy.settings import Settings
 from proxy.version import __version__
 
 Entry = TypeVar("Entry")
@@ -94,6 +96,8 @@ class Report:
     interrupted: bool = False
     fetch_rates: dict[str, FetchRate] = field(default_factory=dict)
     """What the bill charges, by kind of cut. The rates are model-labelled."""
+    warming: Warming | None = None
+    """What `keep_warm` and the one-hour cache would do for the Messages conversations, and which to use."""
 
     def row(self, client: str, arm: str | None = None) -> Row:
         return next(row for row in self.rows if (row.client, row.arm) == (client, arm or self.main_arm))
@@ -112,6 +116,7 @@ def build_report(
     *,
     interrupted: bool = False,
     answers: Sequence[Scored] | None = None,
+    settings: Settings | None = None,
 ) -> Report:
     """The bill charges the fetch rates in `answers`, or in the answers that come with Limpet."""
     kinds = {kind for outcome in outcomes for kind in outcome.dollars_if_fetched}
@@ -124,7 +129,17 @@ def build_report(
     ]
     problems = [f"{each.recording} ({each.arm}): {problem}" for each in outcomes for problem in each.problems]
     unpriced = sorted({model for outcome in outcomes for model in outcome.unpriced_models})
-    return Report(rows, main_arm, problems, unpriced, list(notes), interrupted, rates)
+    main = [outcome for outcome in outcomes if outcome.arm == main_arm and outcome.sent]
+    warming = compare_lifetimes(main, settings or Settings(), _charges_of_cuts(main, rates))
+    return Report(rows, main_arm, problems, unpriced, list(notes), interrupted, rates, warming)
+
+
+def _charges_of_cuts(outcomes: Sequence[Outcome], rates: Mapping[str, FetchRate]) -> list[float] | None:
+    fetches = _fetch_charges(([outcome] for outcome in outcomes), rates)
+    if fetches is None or any(outcome.traffic.judge_unpriced for outcome in outcomes):
+        return None
+    others = (outcome.traffic.dollars_recalls + outcome.traffic.dollars_judge for outcome in outcomes)
+    return [one + other for one, other in zip(fetches, others, strict=True)]
 
 
 class _Sessions:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.console import RenderableType
 
+from bench.replay import warming
 from bench.replay.charts import client_name, text_plot
 from bench.replay.report import ALL, Report, Row, Slice
 from bench.replay.tally import Miss
@@ -57,6 +58,8 @@ def blocks(report: Report) -> Iterator[Block]:
     yield from _section(f"Worst misses ({main.arm}): what the agent acted on", _misses(main.worst_acts))
     yield from _section("Cut against missed (up and left is better)", text_plot(report))
     yield from _fetch_rates(report)
+    if report.warming:
+        yield from (warming.table(report.warming), report.warming.advice)
     yield from (Cell(f"{term}: {meaning}", "quiet") for term, meaning in GLOSSARY.items())
     yield ""
     yield from _section("Left out", list(_left_out(report)))

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from typing import Self
 
+from bench.replay.sent import Sent
+
 
 @dataclass(slots=True)
 class _Summable:
@@ -95,6 +97,8 @@ class Outcome:
     hidden_acts: list[Miss] = field(default_factory=list)
     dollars_if_fetched: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """By kind of cut: what the priced requests would cost besides, if the agent fetched every such cut back."""
+    sent: list[Sent] = field(default_factory=list)
+    """Its Messages requests, for the arms that change what happens in pauses."""
 
     def fail(self, problem: str) -> None:
         self.traffic.errors += 1

@@ -10,7 +10,7 @@ from proxy.costs.rates import RateFinder
 from proxy.insight.savings import account
 from proxy.insight.wording import compact, dollars, number
 from proxy.store import Store
-from proxy.store.rows import JudgeRow, RequestRow
+from proxy.store.rows import JudgeRow, RefreshRow, RequestRow
 from proxy.store.trials import Enrolment, Trial
 
 _LARGEST = 1e15
@@ -85,12 +85,14 @@ def read_figures(store: Store, trial: Trial, find_rates: RateFinder) -> list[Fig
             rows[row.enrolment or ""].append(row)
     judged = f"WHERE request IN (SELECT id FROM requests WHERE {in_trial[0]})"
     rounds = {one.request: one for one in store.ledger.judge_rounds.select(judged, in_trial[1])}
+    refreshed = store.ledger.refreshes.select(judged, in_trial[1])
     return [
         figures_of(
             Enrolment.parse(name),
             own,
             [rounds[row.id] for row in own if row.id in rounds],
             find_rates,
+            refreshed,
         )
         for name, own in rows.items()
         if any(map(_was_answered, own))
@@ -98,17 +100,22 @@ def read_figures(store: Store, trial: Trial, find_rates: RateFinder) -> list[Fig
 
 
 def figures_of(
-    enrolment: Enrolment, rows: Sequence[RequestRow], rounds: Sequence[JudgeRow], find_rates: RateFinder
+    enrolment: Enrolment,
+    rows: Sequence[RequestRow],
+    rounds: Sequence[JudgeRow],
+    find_rates: RateFinder,
+    refreshes: Sequence[RefreshRow] = (),
 ) -> Figures:
-    totals = [step.totals for step in account(rows, rounds, find_rates)]
+    totals = [step.totals for step in account(rows, rounds, find_rates, refreshes)]
     reported, answered = [one for one in totals if one.reported], list(filter(_was_answered, rows))
     is_priced = reported and all(one.priced for one in reported) and all(one.cost is not None for one in rounds)
+    own_usd = sum(one.cost or 0 for one in rounds) + sum(one.refresh_usd for one in totals)
     return Figures(
         id=enrolment.id,
         arm=enrolment.arm,
         among=list(enrolment.among),
         human_turns=sum(row.human_turn or 0 for row in rows),
-        cost_usd=sum(one.spent_usd for one in reported) + sum(one.cost or 0 for one in rounds) if is_priced else None,
+        cost_usd=sum(one.spent_usd for one in reported) + own_usd if is_priced else None,
         input_tokens=sum(one.input for one in reported) if reported else None,
         requests=len(answered),
         seconds=_seconds_in_flight(row for row in rows if row.side_call in (None, "compaction")),

@@ -4,7 +4,7 @@ Those that are no policy of Limpet's exist only in the bench, so `limpet serve` 
 """
 
 from bench.ab.arm import Arm
-from bench.ab.arms import compaction, epoch, held, lab, native
+from bench.ab.arms import compaction, epoch, held, keep_warm, lab, native
 from proxy.errors import LimpetError
 
 BASELINE, NATIVE, COMPACTION, HEAD_TAIL = "baseline", native.ARM.name, compaction.ARM.name, lab.HEAD_TAIL.name
@@ -18,6 +18,7 @@ ARMS = {
         Arm("dedupe", "Repeats only.", "dedupe", may_be_promoted=True),
         epoch.OVER_HTTP,
         epoch.OVER_WEBSOCKET,
+        keep_warm.ARM,
         native.ARM,
         compaction.ARM,
         held.CONTINUATION,

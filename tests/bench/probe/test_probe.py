@@ -1,10 +1,13 @@
 """The live path, against simulators that behave as documented and otherwise."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
-from bench.probe.run import CHECKS, obedient_model
+from bench.probe.refreshes import HOUR_MARK_EXTENDS
+from bench.probe.run import CHECKS, obedient_model, open_lab, run_check
+from bench.runs.live import LiveEndpoint
 from bench.simulator import Fault, Options, Reply, Simulator
 from limpet.doctor.probes import check_probes
 from proxy.settings import Settings
@@ -43,11 +46,13 @@ def lose_the_cache(provider, when):
     provider.inject(Fault(when=lambda received: bool(when(received) and provider.clock.advance(3_601))))
 
 
-def test_a_simulated_probe_confirms_everything_and_saves_nothing(tmp_path):
+def test_a_simulated_probe_confirms_what_is_documented_and_saves_nothing(tmp_path):
     ran = limpet("bench", "probe", "--state-dir", tmp_path, "--json")
     report = json.loads(ran.out)
     assert (ran.status, report["evidence"]) == (0, "simulated")
-    assert [one["verdict"] for one in report["checks"]] == ["confirmed"] * len(CHECKS)
+    assert [one["verdict"] for one in report["checks"]] == [
+        "confirmed" if one.is_required else "refuted" for one in CHECKS
+    ]
     assert 0 < report["spent_usd"] < 1 and list(tmp_path.iterdir()) == []
 
 
@@ -83,6 +88,20 @@ def test_a_lost_cache_refutes_only_if_it_worked_before_limpet_acted(probe, provi
 def test_a_provider_that_does_not_clear_refutes(probe, provider, behaviour):
     provider.options.clear_tool_uses = behaviour
     assert verdict(probe, "pinned-clearing") == "refuted"
+
+
+def test_an_hours_mark_is_confirmed_only_where_it_extends_and_a_control_expires(provider):
+    def found(wait):
+        with open_lab(Settings(), "claude-opus-5-6", 2, LiveEndpoint(provider.url, KEY)) as lab:
+            return run_check(HOUR_MARK_EXTENDS, replace(lab, wait=wait)).verdict
+
+    provider.options.hour_mark_extends = True
+    assert (found(provider.clock.advance), found(lambda seconds: None)) == ("confirmed", "unknown")
+
+
+def test_a_provider_that_rejects_refreshes_refutes(probe, provider):
+    provider.inject(Fault(when=lambda received: received.json["max_tokens"] == 0, status=400))
+    assert verdict(probe, "hour-mark-extends") == "refuted"
 
 
 def test_a_model_that_never_thinks_tells_nothing(probe, provider):
