@@ -9,6 +9,7 @@ from policies.decision import Decision
 from policies.draft import Draft
 from policies.planner import Planner
 from proxy.base.background import Background
+from proxy.base.lanes import Lanes
 from proxy.deciding.contexts import Contexts
 from proxy.deciding.judging import Judging
 from proxy.deciding.plan import Plan
@@ -18,6 +19,8 @@ from proxy.reading.placing import Placed
 from proxy.store import Store
 from proxy.store.remembered import Remembered
 from proxy.store.rows import JudgeRow, RequestRow
+
+_MAX_ABANDONED = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,17 +42,40 @@ class Decider:
         self._contexts = Contexts()
         self.remembered = Remembered(store.decisions, self._contexts.clear)
         self._in_flight: dict[str, asyncio.Task[Decided]] = {}
+        self._abandoned: dict[str, asyncio.Task[Decided]] = {}
+        """The plans whose client hung up, each by the key of one of its results."""
         self._background = Background()
+        self.lanes = Lanes()
 
     async def decide(self, placed: Placed, in_force: InForce) -> Decided:
-        """Planning is shielded, so a client that hangs up and retries finds the same round still running."""
+        """A plan goes on if its client hangs up. The next request with those results gets it, and reports its work."""
+        decided = await self._decide(placed, in_force)
+        for key in [key for key, task in self._abandoned.items() if key in decided.decisions and task.done()]:
+            task = self._abandoned.pop(key)
+            if not task.cancelled() and not task.exception():
+                adopted = task.result()
+                made_here = [*adopted.made_here, *decided.made_here]
+                decided = replace(
+                    decided if decided.round else adopted, decisions=decided.decisions, made_here=made_here
+                )
+        return decided
+
+    def release_idle(self) -> None:
+        self._contexts.release_idle()
+        self.remembered.release_idle()
+
+    async def _decide(self, placed: Placed, in_force: InForce) -> Decided:
         decisions = dict(in_force.decisions)
         while missing := [key for key in in_force.undecided if key not in decisions]:
             running = next((self._in_flight[key] for key in missing if key in self._in_flight), None)
             if running is None:
                 task = self._background.run(self._plan_and_commit(placed, in_force, decisions, missing))
                 self._in_flight.update(dict.fromkeys(missing, task))
-                return await asyncio.shield(task)
+                try:
+                    return await asyncio.shield(task)
+                except asyncio.CancelledError:
+                    self._abandoned = dict([*self._abandoned.items(), (missing[0], task)][-_MAX_ABANDONED:])
+                    raise
             await asyncio.shield(running)
             decisions.update(await asyncio.to_thread(self.remembered.frozen, missing))
         return Decided(decisions)
@@ -62,12 +88,12 @@ class Decider:
     ) -> Decided:
         try:
             judging = self.judging  # A reload may replace it, and one judge must see a plan through.
-            known = known | self.remembered.at_hand(missing)
-            plan, decided = await asyncio.to_thread(self._begin, placed, replace(in_force, decisions=known), judging)
+            body, known = placed.incoming.body, known | self.remembered.at_hand(missing)
+            plan, decided = await self.lanes.run(body, self._begin, placed, replace(in_force, decisions=known), judging)
             if plan and judging and (batch := plan.batch):
                 verdicts, row = await judging.round(batch, placed.row)
                 decided = replace(decided, verdicts=verdicts, round=row, judged_spans=plan.judged_spans)
-                decided = await asyncio.to_thread(self._finish, plan, decided, placed.row)
+                decided = await self.lanes.run(body, self._finish, plan, decided, placed.row)
             return decided
         finally:
             for key in missing:
