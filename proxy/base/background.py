@@ -32,5 +32,5 @@ class Background:
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         error = None if task.cancelled() else task.exception()
-        if error and not isinstance(error, LimpetError):  # Those reach the client through whoever awaits the task.
+        if error and not isinstance(error, LimpetError):  # Whoever awaits the task reports a `LimpetError`.
             log(ERROR, "a background task failed", error)

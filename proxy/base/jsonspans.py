@@ -14,8 +14,9 @@ MAX_DEPTH = 200
 MAX_VALUES = 1_000_000
 """A parsed value can take thirty times the memory of its text. No model's context has room for this many."""
 _CHUNK_CHARS = 1 << 18
-"""Other threads can run between two chunks."""
+"""Text is counted in chunks, so that other threads can run in between."""
 _LONGEST_INTEGER = 40
+_LARGEST_EXACT = 2**53
 
 JsonPath = tuple[str | int, ...]
 
@@ -45,9 +46,9 @@ def _integer(literal: str) -> int | str:
 
 
 def _fraction(literal: str) -> int | float:
-    """Providers take 1.0 and 1 for the same."""
+    """Providers take 1.0 and 1 for the same number, so both are read as 1."""
     number = float(literal)
-    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return int(number) if number.is_integer() and abs(number) < _LARGEST_EXACT else number
 
 
 _DECODER = json.JSONDecoder(parse_int=_integer, parse_float=_fraction)

@@ -3,9 +3,11 @@
 import os
 from pathlib import Path
 
+_FOLDER_MODE, _FILE_MODE, _OTHERS_BITS = 0o700, 0o600, 0o077
+
 
 def private_folder(path: Path) -> Path:
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.mkdir(mode=_FOLDER_MODE, parents=True, exist_ok=True)
     return path
 
 
@@ -13,10 +15,10 @@ def private_file(path: Path) -> Path:
     """Create `path` if it is missing. An existing file is not opened: closing it would drop SQLite's locks on it."""
     private_folder(path.parent)
     try:
-        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, _FILE_MODE))
     except FileExistsError:
-        if path.is_file() and path.stat().st_mode & 0o077:
-            path.chmod(0o600)
+        if path.is_file() and path.stat().st_mode & _OTHERS_BITS:
+            path.chmod(_FILE_MODE)
     return path
 
 

@@ -14,19 +14,29 @@ from proxy.store.rows import JudgeRow
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_ARENA_MAX = -8
 _SECONDS_BETWEEN_TRIMS = 0.5
+_SWITCH_SECONDS = 0.001
+"""A thread that plans a large result holds up other streams for this long at a time."""
+_OBJECTS_BETWEEN_COLLECTIONS = 5_000
+"""Planning makes many short-lived objects, and almost no cycles."""
 
 
 def prepare_process(settings: Settings) -> None:
     configure(settings)
-    sys.setswitchinterval(0.001)  # A thread that plans a large result holds up other streams for this long at a time.
-    if _GLIBC:  # Each thread would get a heap of its own, with room for the largest request that it has met.
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    if _GLIBC:  # Otherwise each thread gets a heap of its own, with room for the largest request that it has met.
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
-    gc.set_threshold(5_000)  # Planning makes many short-lived objects, and almost no cycles.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     gc.freeze()  # The collector need never walk the imported modules again.
 
 
+def trim_heap() -> None:
+    """Hand freed memory back to the system. Bodies leave large holes in the heap, which glibc would keep."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)
+
+
 class HeapTrimmer:
-    """An `Observer` that hands freed memory back to the system. Bodies leave large holes, which glibc would keep."""
+    """An `Observer` that trims the heap after a request, but not often."""
 
     def __init__(self) -> None:
         self._due = 0.0
@@ -38,6 +48,6 @@ class HeapTrimmer:
         """Rounds free little."""
 
     def finished(self, exchange: Exchange) -> None:
-        if _GLIBC and time.monotonic() >= self._due:
+        if time.monotonic() >= self._due:
             self._due = time.monotonic() + _SECONDS_BETWEEN_TRIMS
-            _GLIBC.malloc_trim(0)
+            trim_heap()

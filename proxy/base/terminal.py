@@ -11,5 +11,5 @@ def harmless(text: str) -> str:
 
 
 def one_line(text: object) -> str:
-    """The same, for a table's cell or a line of a report."""
+    """`harmless` text without line breaks, for a table's cell or a line of a report."""
     return harmless(str(text)).replace("\n", "\\n").replace("\t", " ")

@@ -22,7 +22,7 @@ class Progress:
     context: Context = field(default_factory=Context)
     count: int = 0
     heard: set[str] = field(default_factory=set)
-    """The chains of later items whose text it has too. Clients rewrite those last items, so they are not counted."""
+    """The chains of later items whose text the context has too. Clients rewrite them, so `count` leaves them out."""
 
 
 def add_decided(context: Context, in_force: InForce, key: str, result: Result) -> None:
@@ -44,7 +44,7 @@ class Contexts:
     def take(self, request: Request, in_force: InForce, stop: int) -> tuple[Context, list[tuple[str, Result]]]:
         """The context of a request's results from item `stop` on, and those results with their keys.
 
-        It holds all text and calls, and the results before `stop`. The caller has it alone until `give_back`.
+        The context holds all text and calls, and the results before `stop`. It is the caller's alone until `give_back`.
         """
         ends = (item.chain for item in reversed(request.items[:stop]) if item.slots)
         found = (self._recent.take((chain, in_force.regime.id)) for chain in ends)

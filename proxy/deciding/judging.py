@@ -18,6 +18,7 @@ from proxy.settings import Settings
 from proxy.store.rows import JudgeRow, RequestRow
 
 LATE = "late"
+_CLOSING_SECONDS = 1.0
 _NEVER_JUDGED = ("off", "dedupe")
 
 
@@ -72,12 +73,12 @@ class Judging:
         self._background.run(self.judge.start())
 
     async def close(self) -> None:
-        await self._background.close(grace=1.0)
+        await self._background.close(grace=_CLOSING_SECONDS)
         await asyncio.to_thread(self._accountant.shutdown)
         await self.judge.close()
 
     async def round(self, batch: Batch, request: RequestRow) -> tuple[Verdicts, JudgeRow]:
-        """Never raises. A late round has no scores; it runs on, so that its usage is counted. The cost comes later."""
+        """Never raises. A late round has no scores, but runs on so that its usage is counted."""
         spans = sum(len(survey.spans) for survey in batch.surveys)
         row = JudgeRow(request.id, request.conversation, request.at, self.judge.name, spans=spans)
         answer: asyncio.Future[Verdicts] = asyncio.get_running_loop().create_future()

@@ -16,7 +16,7 @@ class Rendered(NamedTuple):
     body: bytes
     """What goes upstream: the very object that was received, if nothing changes."""
     raw: str
-    """The same as raw text."""
+    """The body as raw text."""
 
 
 def render(request: Request, received: bytes, splices: list[Splice]) -> Rendered:
@@ -28,7 +28,8 @@ def render(request: Request, received: bytes, splices: list[Splice]) -> Rendered
 
 def splices_for(request: Request, decisions: Mapping[str, Decision]) -> Iterator[Splice]:
     """The changes, in order, that `decisions` (by result key) make to the request's own items."""
-    edited = {key for key, decision in decisions.items() if decision.edits}
+    if not (edited := {key for key, decision in decisions.items() if decision.edits}):
+        return
     own = enumerate(request.items[request.own_from :], request.own_from)
     for index in dict.fromkeys(index for index, item in own for slot in item.slots if slot.key in edited):
         offset = request.spans[index - request.own_from][0]
@@ -54,7 +55,8 @@ def _splices_in(request: Request, index: int, decisions: list[Decision]) -> list
     parsed, raw = request.parse(index), request.raw_item(index)
     by_string: dict[JsonPath, list[Replacement]] = defaultdict(list)
     for result, paths, decision in zip(parsed.results, parsed.paths, decisions, strict=True):
-        for replacement in place(decision.edits, result.parts) if paths else ():  # An empty one may lose its text part.
+        # A client may drop the text part of an empty result, which leaves nowhere for an edit to go.
+        for replacement in place(decision.edits, result.parts) if paths else ():
             by_string[paths[replacement.part]].append(replacement)
     splices = []
     for path, (start, end) in sorted(locate(raw, 0, by_string).items(), key=lambda found: found[1]):

@@ -4,6 +4,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from typing import Any, ClassVar, Literal
 
 from policies.conversation import Call, Event, Result, Text
@@ -27,9 +28,9 @@ class Parsed:
     paths: list[tuple[JsonPath, ...]] = field(default_factory=list)
     """For each result among the events, where its text parts lie."""
     lifetime: int = 0
-    """The longest cache lifetime that it asks for, in seconds."""
+    """The longest cache lifetime that the item asks for, in seconds."""
     sealed_summary: str | None = None
-    """A digest of the provider's compaction, if that is what it is and Limpet cannot read it."""
+    """A digest of the provider's compaction, if the item is one and Limpet cannot read it."""
 
     @property
     def results(self) -> list[Result]:
@@ -107,7 +108,7 @@ class Dialect(ABC):
         return error.get("code") == "invalid_encrypted_content"
 
     def error_body(self, status: int, message: str, code: str | None = None) -> Json:
-        kind = "server_error" if status >= 500 else "invalid_request_error"
+        kind = "server_error" if status >= HTTPStatus.INTERNAL_SERVER_ERROR else "invalid_request_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
 

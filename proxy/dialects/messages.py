@@ -1,6 +1,7 @@
 """Anthropic Messages."""
 
 from collections.abc import Mapping
+from http import HTTPStatus
 from typing import Any
 
 from policies.conversation import Signed, Text
@@ -127,7 +128,9 @@ class Messages(Dialect):
         return _BINDING_ERROR in string(error.get("message"))
 
     def error_body(self, status: int, message: str, code: str | None = None) -> Json:
-        kind = _ERROR_TYPES.get(status, "api_error" if status >= 500 else "invalid_request_error")
+        kind = _ERROR_TYPES.get(
+            status, "api_error" if status >= HTTPStatus.INTERNAL_SERVER_ERROR else "invalid_request_error"
+        )
         return {"type": "error", "error": {"type": kind, "message": message}}
 
     def _read_message(self, reply: Reply, message: Json) -> None:

@@ -1,5 +1,6 @@
 """The two rejections that Limpet may have caused, and the mark under which a request is sent once more."""
 
+from http import HTTPStatus
 from typing import Literal, NamedTuple
 
 from proxy.dialects import Reply
@@ -21,7 +22,8 @@ class SecondTry(NamedTuple):
 
 
 def plan_second_try(request: Request, row: RequestRow, in_force: InForce, reply: Reply) -> SecondTry | None:
-    if reply.status != 400 or reply.error is None or row.resent or row.kind == "count" or request.held.has_results:
+    is_rejected = reply.status == HTTPStatus.BAD_REQUEST and not row.resent
+    if not is_rejected or reply.error is None or row.kind == "count" or request.held.has_results:
         return None
     undoing = _undo_move(request, in_force, reply.error)
     return undoing or (_send_originals(request, in_force) if request.dialect.is_binding_error(reply.error) else None)

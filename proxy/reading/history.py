@@ -32,7 +32,7 @@ class Item:
     trail: str = ""
     """A digest of the calls and results up to here. Like `anchor`, it is part of the store format."""
     chars: int = 0
-    """Characters of text up to here."""
+    """The history's characters of text up to here."""
     project: str | None = None
     is_assistant: bool = False
     slots: tuple[Slot, ...] = ()
@@ -43,7 +43,7 @@ class Item:
     """Names this point of the conversation in a way that survives what clients do to a message after sending it."""
     lifetime: int = 0
     sealed_summary: str | None = None
-    """The latest up to here."""
+    """The digest of the latest encrypted compaction up to here."""
     rendered: tuple[list[Decision], list[Splice]] | None = None
     """The decisions last applied to these very bytes, and the splices that they came to."""
     side_call: SideCall | None = None

@@ -8,6 +8,7 @@ from proxy.store.ledger import Ledger
 from proxy.store.rows import ConversationRow, Link, RequestRow
 
 _USUAL_NEW_ITEMS = 12
+"""The search for a shared prefix tries this many of the last items before it tries the rest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,11 +18,11 @@ class Lineage:
     shared: int = 0
     """How many items some recorded request began with too."""
     link: Link | None = None
-    """How those were forwarded."""
+    """How the shared items were forwarded."""
     is_guessed: bool = False
     """The parent was found by a header or a response id, not by its history."""
     last_served: float | None = None
-    """Looked up only for the policy that acts on a pause."""
+    """When the provider last served the conversation. It is looked up only for the policy that acts on a pause."""
 
 
 def _deepest_link(ledger: Ledger, items: list[Item]) -> tuple[int, Link | None]:

@@ -8,17 +8,18 @@ from proxy.reading.history import Item
 T = TypeVar("T")
 
 _VARIANTS = 4
+"""How many different values are remembered in one position."""
 _IDLE_BYTES, _CAP_BYTES = 2_500_000, 96_000_000
 _BYTES_PER_OPENING, _BYTES_PER_ITEM = 100_000, 800
 """What an opening weighs beside its text. The first also bounds how many openings a request is compared with."""
 _RESTLESS_ITEMS = 4
-"""Clients move their cache marks among the last few messages."""
+"""An opening stops short of the last few messages, among which clients move their cache marks."""
 _LAG_ITEMS = 8
 """An opening is copied anew only once it is this far behind."""
 
 
 def _is_closed(literal: str) -> bool:
-    """A number could be the start of a longer one."""
+    """Whether a JSON value visibly ends. A number does not: it could be the start of a longer one."""
     return literal[-1] in '"]}'
 
 

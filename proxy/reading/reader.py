@@ -18,8 +18,11 @@ from proxy.reading.memos import Memo, Openings
 _BYTE_ORDER_MARK = "\xef\xbb\xbf"
 _REMEMBERED_ITEMS = 8_000
 _REMEMBERED_PREAMBLES = 64
+_JUST_PARSED_ITEMS = 12
+_ROOM_PER_ITEM = 3
+"""An item is remembered as received and as forwarded, and its history needs room to grow."""
 MAX_ITEMS = 100_000
-"""In one body. This is Anthropic's limit too."""
+"""The most messages that one body may hold."""
 
 
 class Preamble(NamedTuple):
@@ -38,7 +41,7 @@ class Held:
 
     root: Item
     is_partial: bool = False
-    """It starts in the middle: what came before is unknown."""
+    """The known history starts in the middle: what came before is unknown."""
     items: Sequence[Item] = ()
     raws: Sequence[str] = ()
     forwarded: Sequence[Item] = ()
@@ -52,7 +55,7 @@ class Held:
 
     @property
     def has_results(self) -> bool:
-        """Those cannot be changed until the client sends its whole history again."""
+        """Held results cannot be changed until the client sends its whole history again."""
         return any(item.slots for item in self.items)
 
 
@@ -71,6 +74,8 @@ class Request:
     """Where each member's value starts."""
     system: Preamble = field(default_factory=Preamble)
     tools: Preamble = field(default_factory=Preamble)
+    just_parsed: dict[int, Parsed] = field(default_factory=dict, repr=False, compare=False)
+    """The last few new items by index, which planning and rendering are about to ask for again."""
 
     @property
     def own_from(self) -> int:
@@ -87,7 +92,7 @@ class Request:
 
     @property
     def lifetime(self) -> int | None:
-        """The longest cache lifetime that it asks for, in seconds."""
+        """The longest cache lifetime that the request asks for, in seconds."""
         asked = [self.dialect.lifetime(self.fields), self.system.lifetime, self.tools.lifetime]
         return max(asked + [item.lifetime for item in self.items]) or None
 
@@ -102,7 +107,7 @@ class Request:
         return self.raw[start:end]
 
     def parse(self, index: int) -> Parsed:
-        return self.dialect.parse(read_value(self.raw_item(index))[0])
+        return self.just_parsed.get(index) or self.dialect.parse(read_value(self.raw_item(index))[0])
 
 
 def _beyond_limit(limit: str) -> Refusal:
@@ -148,7 +153,7 @@ class Reader:
         end = walk(raw, at, lambda name, start: self._read_member(request, str(name), start, openings))
         if skip_space(raw, end) != len(raw):
             raise NotJson
-        if previous := dialect.continues(request.fields):  # It may stand after the items, which depend on it.
+        if previous := dialect.continues(request.fields):  # The id may follow the items, so they are read again.
             request.held = find_held(previous) or Held.unknown(previous)
             request.items = list(request.held.items)
             if dialect.history_field in request.starts:
@@ -202,6 +207,7 @@ class Reader:
         raw, memo, root = request.raw, self._items, request.held.root
         items = request.items = list(request.held.items)
         spans = request.spans = []
+        request.just_parsed.clear()
         is_whole = raw.startswith("[", at) and not items
         opening = openings.find(root.chain, raw, skip_space(raw, at + 1)) if is_whole else None
 
@@ -217,7 +223,10 @@ class Reader:
                 item, end = found
             else:
                 value, end = read_value(raw, start, 2)
-                item = follow(previous, request.dialect.parse(value))
+                parsed = request.just_parsed[len(items)] = request.dialect.parse(value)
+                if len(request.just_parsed) > _JUST_PARSED_ITEMS:
+                    del request.just_parsed[next(iter(request.just_parsed))]
+                item = follow(previous, parsed)
                 memo.add(previous.chain, raw[start:end], item)
             items.append(item)
             spans.append((start, end))
@@ -226,7 +235,7 @@ class Reader:
         if not raw.startswith("[", at):
             return read_item(0, at) if raw.startswith('"', at) else read_value(raw, at, 1)[1]
         end = walk(raw, at, read_item)
-        memo.fit(3 * (len(spans) - len(opening.spans if opening else ())))  # As received, as forwarded, and to grow.
+        memo.fit(_ROOM_PER_ITEM * (len(spans) - len(opening.spans if opening else ())))
         if is_whole:
             openings.renew(opening, root.chain, raw, items, spans)
         return end
