@@ -10,8 +10,9 @@ import os
 import runpy
 import sys
 
-LIMPET = (sys.executable, "-P", "-m", "limpet")
-_IMPORTED_ONCE = ("limpet.main", "limpet.commands.serve", "proxy.server", "judge.local", "genai_prices.data")
+from bench.proxies import LIMPET
+
+_IMPORTED_ONCE = ("limpet.main", "limpet.commands.serve", "judge.local", "genai_prices.data")
 
 
 def main(command: list[str]) -> None:

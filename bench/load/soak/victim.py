@@ -11,9 +11,9 @@ from pathlib import Path
 import psutil
 
 from bench.load.soak import nursery
-from bench.load.soak.nursery import LIMPET
 from bench.load.soak.workload import KEPT_RESULTS
-from bench.load.speed.processes import MEGABYTE, START_SECONDS, USER_SETTINGS
+from bench.load.speed.processes import MEGABYTE
+from bench.proxies import LIMPET, START_SECONDS, USER_SETTINGS, default_serve
 from proxy.errors import CheckFailed
 
 __all__ = ["LIMPET", "Victim"]
@@ -34,9 +34,8 @@ class Victim:
     def __init__(self, folder: Path, upstream: str, command: Sequence[str] = LIMPET) -> None:
         self.state_dir = folder / "state"
         self._log = folder / "log"
-        (config := folder / "config.toml").write_text(_SETTINGS)
-        places = ["--state-dir", str(self.state_dir), "--config", str(config), "--upstream", upstream]
-        self._command = [*command, "serve", "--port", "0", *places]
+        self._command = default_serve(folder, upstream, command)
+        (folder / "config.toml").write_text(_SETTINGS)
         self._nursery: asyncio.subprocess.Process | None = None
         self._process: psutil.Process | None = None
         self._url = ""
