@@ -9,6 +9,7 @@ import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from policies.planner import Rules
+from proxy.configuration.patterns import path_globs, tool_globs
 
 Policy = Literal["sticky", "dedupe", "shadow", "off", "epoch"]
 JudgeName = Literal["local", "jev", "anthropic", "openai", "none"]
@@ -131,6 +132,6 @@ class Settings(BaseModel):
             self.min_result_chars,
             self.min_judged_chars,
             self.recall_page_chars,
-            self.protect_tools,
-            self.protect_paths,
+            tool_globs(self.protect_tools),
+            path_globs(self.protect_paths),
         )

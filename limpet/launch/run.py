@@ -24,6 +24,9 @@ from limpet.launch.program import find_program, one_deeper
 from limpet.notice import first_run_notice
 from proxy.base.private import private_folder
 from proxy.base.terminal import one_line
+from proxy.config import Source, source_of
+from proxy.configuration.doubts import doubts
+from proxy.configuration.repository import Repositories
 from proxy.errors import LimpetError
 from proxy.server import fingerprint
 from proxy.settings import Settings
@@ -143,12 +146,19 @@ def _outlast_ctrl_c() -> None:
         signal.signal(signal.SIGINT, lambda *_: None)  # Not SIG_IGN, which the client would inherit.
 
 
+def _source(flags: OwnFlags) -> Source:
+    """The upstreams do not follow the file, because they were checked against the client's key as it started."""
+    flagged = {word[2:].partition("=")[0].replace("-", "_") for word in flags.words if word.startswith("--")}
+    fixed = (name for name in Settings.model_fields if name in flagged or name.endswith("upstream"))
+    return source_of(flags.config, **dict.fromkeys(fixed, True))
+
+
 def _run(client: Client, program: str, settings: Settings, flags: OwnFlags) -> int:
     tag = secrets.token_hex(8)
     environment = network.proxys_environment(client)
     os.environ.clear()
     os.environ.update(environment)  # The fingerprint covers these, and a proxy started from here inherits them.
-    lease = Lease(settings, fingerprint(settings))
+    lease = Lease(settings, fingerprint(settings), _source(flags))
     with lease:
         scratch = private_folder(settings.state_dir / "launch" / "runs" / tag)
         try:
@@ -175,6 +185,11 @@ def launch(name: str, arguments: list[str], settings: Settings, flags: OwnFlags)
         exit_like(run_child([program, *arguments], environment))
     client = kind(arguments, environment, Path.cwd())
     client.check()
+    for file in Repositories().files_for(str(client.folder)):
+        for problem in file.problems:
+            _say(problem)
+    for doubt in doubts(settings):
+        _say(doubt)
     settings = settings_for(client, as_meant_for(client, settings, read_record()))
     upstream = getattr(settings, client.upstream_settings[0])
     base_url = None if is_installed(client) or settings.upstream else client.base_url()

@@ -36,6 +36,6 @@ async def companions(
         stack.push_async_callback(asyncio.to_thread, writer.close)
         writer.take_up(settings)
         if live:
-            live.on_change(writer.take_up)
-            live.on_change(dashboard.take_up)
+            for companion in (writer, dashboard, metrics):
+                live.on_change(companion.take_up)
         yield [*observers, writer]

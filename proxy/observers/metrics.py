@@ -92,6 +92,9 @@ class Metrics:
         with self._lock:
             self._add("archive_writes", 1, outcome)
 
+    def take_up(self, settings: Settings) -> None:
+        self._settings = settings
+
     def add_routes(self, app: web.Application) -> None:
         app.router.add_get("/metrics", self._scrape)
         app.router.add_get("/_limpet/token/{token}/metrics", self._scrape)

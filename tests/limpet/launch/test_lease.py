@@ -27,6 +27,21 @@ def test_two_at_once_share_a_proxy_that_survives_a_kill_and_ends_with_the_last(l
     eventually(lambda: not is_listening(second.port))
 
 
+def test_a_shared_proxy_follows_the_file_also_across_a_kill_but_keeps_flags_and_upstreams(
+    launchers, simulator, tmp_path
+):
+    (config := tmp_path / "config.toml").write_text(f'upstream = "{simulator.url}"')
+    launchers.environment["LIMPET_MODE"] = "careful"
+    first, second = (launchers.start("--config", str(config), "--level=careful") for _ in range(2))
+    config.write_text('policy = "dedupe"\nlevel = "aggressive"\nupstream = "http://127.0.0.1:9"')
+    os.kill(killed := first.proxy_pid, signal.SIGKILL)
+    health = eventually(lambda: (health := limpet_health(first.port)) and health["pid"] != killed and health)
+    assert (health["settings"]["policy"], health["settings"]["level"]) == ("dedupe", "careful")
+    assert (first.tell("ask"), second.tell("ask"), second.port) == (200, 200, first.port)
+    assert "LIMPET_MODE is not a setting" in first.finish()[1]
+    second.finish()
+
+
 def test_a_killed_launcher_leaves_the_proxy_to_its_client_and_no_longer(launchers, simulator):
     launch = launchers.start("--upstream", simulator.url)
     proxy = psutil.Process(launch.proxy_pid)
