@@ -9,6 +9,7 @@ from limpet.doctor.finding import Finding, failed, fine
 from limpet.doctor.judge import check_judge
 from limpet.doctor.probes import check_probes
 from limpet.doctor.proxy import check_network, check_pauses, check_port, check_store
+from limpet.doctor.settings import check_settings
 from limpet.launch.network import users_environment
 from proxy.config import config_path, load_settings
 from proxy.errors import LimpetError
@@ -23,6 +24,7 @@ def examine(config: Path | None, *, ask_judge: bool, **flags: object) -> Iterato
         yield failed("configuration", str(error), "Correct it, then run this again to check the port, store and judge.")
     else:
         yield fine("configuration", f"{config_path(config) or 'No file'}; policy {settings.policy}.")
+        yield from check_settings(settings, Path.cwd())
         yield from check_network(settings)
         yield check_port(settings)
         yield from check_store(settings)

@@ -17,12 +17,15 @@ from limpet.launch.client import Client
 from limpet.launch.lease import PYTHON
 from limpet.launch.network import proxys_environment
 from proxy import version
-from proxy.config import PREFIX
+from proxy.config import PREFIX, default_config_path
+from proxy.configuration.live import NEED_A_RESTART
 from proxy.errors import LimpetError
 from proxy.settings import Settings
 
 START_SECONDS = 60
 _STOP_MARGIN_SECONDS = 20
+_IN_THE_ADDRESS = ("host", "port", "token")
+"""The clients' settings must change with these, which only `limpet install` does."""
 _SURROUNDINGS = ("HOME", "PATH", "LANG", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 
 Health = dict[str, Any]
@@ -61,18 +64,21 @@ def plan_service(
     secrets = description_path().with_name(SECRETS_FILE)
     _check_judges_key(settings, secrets)
     carried = _carried(settings, clients, in_file)
+    # The default file need not exist. But without one that holds a gateway, its key would go to the provider.
+    naming = ["--config", str(config)] if in_file or config != default_config_path() else []
+    host = LOOPBACK if settings.host == "localhost" else settings.host
     description = {
-        "command": [*PYTHON, "-m", "limpet", "serve"],
+        "command": [*PYTHON, "-m", "limpet", "serve", *naming],
         "environment": {name: os.environ[name] for name in _SURROUNDINGS if name in os.environ} | carried,
-        "host": LOOPBACK if settings.host == "localhost" else settings.host,
+        "host": host,
         "port": settings.port,
-        "watched": [version.__file__, str(config)],  # Every installer writes the first of these anew.
+        "package_file": version.__file__,  # Every installer writes it anew.
+        "config": str(config),
+        "fixed_settings": [name for name in NEED_A_RESTART if name not in _IN_THE_ADDRESS],
     }
-    if config != record_path().with_name("config.toml"):  # The default file need not exist.
-        description["command"] = [*PYTHON, "-m", "limpet", "serve", "--config", str(config)]
     command = [*PYTHON, "-m", "limpet.install.supervisor", str(description_path())]
     stop_seconds = int(settings.shutdown_grace_seconds) + _STOP_MARGIN_SECONDS
-    units = manager.files(command, str(description["host"]), settings.port, stop_seconds)
+    units = manager.files(command, host, settings.port, stop_seconds)
     if foreign := [path for path in units if os.path.lexists(path) and path not in record.service_files]:
         raise LimpetError(
             f"{foreign[0]} was not written by `limpet install`. To keep that service, add --no-service. "

@@ -1,8 +1,8 @@
 """The service's main process: `python -m limpet.install.supervisor SERVICE_JSON`.
 
-It holds the listening socket and runs `limpet serve` on it. When the program or its settings change, it starts a new
-proxy, and only once that one answers does it tell the old one to finish its open replies and go. It uses the standard
-library alone, and imports nothing later, so an upgrade beneath it does it no harm.
+It holds the listening socket and runs `limpet serve` on it. When the program changes, or a setting that a proxy
+cannot reload, it starts a new proxy. Only once that one is ready is the old one told to finish its open replies and go.
+It uses the standard library alone, and imports nothing later, so an upgrade beneath it does it no harm.
 """
 
 import json
@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,7 @@ BACKLOG = 1024
 _SYSTEMD_FIRST_FD = 3
 _POLL_SECONDS = 0.5
 _START_SECONDS = 120
-_RETRY_SECONDS = 15
+_FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 1, 30
 _RETIRE = signal.SIGUSR1  # As `proxy.transports.handover` expects.
 _DOWN = "Limpet's service cannot start its proxy. Run `limpet doctor` to see why, or `limpet uninstall`."
 
@@ -64,6 +65,8 @@ class _Supervisor:
         self._current: Proxy | None = None
         self._retiring: list[Proxy] = []
         self._signals: set[int] = set()
+        self._fixed_settings: dict[str, object] = {}
+        self._delay = 0
 
     def run(self) -> None:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -81,12 +84,22 @@ class _Supervisor:
                 self._signals.discard(signal.SIGHUP)
                 self._read_description()
                 seen = tried = self._stamps()
-                retry_at = None if self._replace() else time.monotonic() + _RETRY_SECONDS
+                retry_at = None if self._replace() else time.monotonic() + self._next_delay()
             self._wait()
         self._stop()
 
-    def _stamps(self) -> list[tuple[int, int] | None]:
-        return [_stamp(path) for path in (self._description, self._secrets, *self._service["watched"])]
+    def _stamps(self) -> list[object]:
+        """Everything whose change calls for a new proxy."""
+        with suppress(OSError, ValueError):  # As in the proxy, a file that is broken or empty changes nothing.
+            if text := Path(self._service["config"]).read_text("utf-8-sig"):
+                names = self._service["fixed_settings"]
+                self._fixed_settings = {name: value for name, value in tomllib.loads(text).items() if name in names}
+        files = (self._description, self._secrets, self._service["package_file"])
+        return [*map(_stamp, files), self._fixed_settings]
+
+    def _next_delay(self) -> float:
+        self._delay = min(2 * self._delay or _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS)
+        return self._delay
 
     def _read_description(self) -> None:
         with suppress(OSError, ValueError):
@@ -117,7 +130,7 @@ class _Supervisor:
         if self._current:
             self._current.send_signal(_RETIRE)
             self._retiring.append(self._current)
-        self._current = proxy
+        self._current, self._delay = proxy, 0
         return True
 
     def _wait(self) -> None:

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 from bench.simulator import Fault, Simulator
 from limpet.launch import claude_settings, codex_config
 from limpet.main import build_app
+from proxy.config import default_config_path
 from proxy.errors import CheckFailed
 from proxy.settings import Settings
 from proxy.store import STORE_FILE, open_store
@@ -132,9 +133,19 @@ def test_a_healthy_service_is_fine_and_its_other_settings_are_named(tmp_path, pr
             monkeypatch.setenv("LIMPET_POLICY", "shadow")
             monkeypatch.setenv("LIMPET_PROTECT_PATHS", "*.sql")
             (problem,) = problems()
+            write(default_config_path(), "store_timeout_seconds = 7")
+            assert "cannot take up the change to store_timeout_seconds. Restart it." in problems()[0]
         finally:
             service.terminate()
     assert "with other settings: policy is sticky there and shadow here; protect_paths." in problem
+
+
+def test_a_doubtful_setting_and_a_repositorys_mistake_are_shown(tmp_path, monkeypatch):
+    monkeypatch.setenv("LIMPET_UPSTREAM", "https://gateway.example/v1")
+    write(tmp_path / ".limpet.toml", 'judge = "openai"')
+    doubt, ignored = problems()
+    assert "/v1/v1/messages" in doubt
+    assert ".limpet.toml: 'judge' is ignored" in ignored
 
 
 def test_a_pause_is_shown_with_the_command_that_ends_it(tmp_path):

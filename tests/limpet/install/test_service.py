@@ -22,7 +22,7 @@ from proxy.config import default_config_path
 from tests.support.clients import make_client, succeeded
 from tests.support.commands import limpet
 from tests.support.installs import begin_reply, claudes_url, files_in, is_answered, succeeds, write
-from tests.support.launchers import eventually, free_port, reads_twice
+from tests.support.launchers import eventually, free_port, reads_twice, under_launcher
 from tests.support.systemd import user_manager
 
 SYSTEM_PATH = os.environ["PATH"]
@@ -83,16 +83,19 @@ def test_an_upgrade_a_changed_setting_and_a_crash_drop_nothing(
     assert json.loads(limpet("doctor", "--json").out)["findings"][1]["status"] == "ok"
 
     # In the package's place, the supervisor watches a file that this test may write anew, as an installer would.
-    assert description["watched"][0].endswith("proxy/version.py")
-    description["watched"][0] = str(package := write(tmp_path / "version.py", "old"))
+    assert description["package_file"].endswith("proxy/version.py")
+    description["package_file"] = str(package := write(tmp_path / "version.py", "old"))
     first = pid_on(port)
     description_path().write_text(json.dumps(description))
     eventually(lambda: not is_running(first))
     replaces_the_proxy_under_a_stream(url, port, simulator, lambda: package.write_text("new"))
 
     good = default_config_path().read_text()
+    reloading = pid_on(port)
     default_config_path().write_text(good + 'policy = "off"\n')
-    eventually(lambda: limpet_health(port)["settings"]["policy"] == "off")
+    assert (limpet_health(port)["settings"]["policy"], pid_on(port)) == ("off", reloading)
+    default_config_path().write_text(good + "store_timeout_seconds = 7\n")
+    eventually(lambda: limpet_health(port)["settings"]["store_timeout_seconds"] == 7)
 
     default_config_path().write_text(good + "policy = \n")
     assert is_answered(url)
@@ -151,8 +154,13 @@ def test_the_real_clients_started_plainly_go_through_the_service(
     assert [succeeded(client.run("Read both."), simulator).answer for client in clients] == ["cut", "cut"]
     assert any(tool.get("eager_input_streaming") for tool in simulator.turns[0].json["tools"])
 
+    launched = make_client(under_launcher(ClaudeCode), "", tmp_path, env={"PATH": SYSTEM_PATH})
+    launched.home = private_home
+    run = succeeded(launched.run("Read both."), simulator)
+    assert (run.answer, "limpet: 3 requests" in run.stderr, "goes round" in run.stderr) == ("cut", True, False)
+
     shown = succeeds("uninstall", "--yes")
-    assert "Claude Code has 1 conversation with cuts" in shown and "Codex has 1 conversation with cuts" in shown
+    assert "Claude Code has 2 conversations with cuts" in shown and "Codex has 1 conversation with cuts" in shown
     assert [succeeded(client.run("Read both."), simulator).answer for client in clients] == ["whole", "whole"]
     assert {turn.path.partition("/v1/")[0] for turn in simulator.turns} == {"/gateway"}
 
