@@ -16,8 +16,11 @@ from judge.protocol import Judge
 from policies.decision import RenderError
 from policies.planner import Planner
 from proxy.base.background import Background
+from proxy.base.caches import SWEEP_SECONDS
 from proxy.base.jsonspans import MAX_DEPTH, Splice, TooDeep
+from proxy.base.lanes import Lanes
 from proxy.base.logs import log
+from proxy.base.process import trim_heap
 from proxy.configuration.live import LiveSettings
 from proxy.deciding.decider import Decided, Decider
 from proxy.deciding.judging import Judging, judge_for, needs_another_judge
@@ -82,6 +85,7 @@ def take_decided(exchange: Exchange, decided: Decided) -> None:
     exchange.decisions.update(decided.decisions)
     exchange.decided_here += decided.made_here
     if decided.round:
+        exchange.row.id = decided.round.request  # A retry takes the id of the abandoned request whose round it uses.
         exchange.verdicts, exchange.round = decided.verdicts, decided.round
         exchange.judged_spans = list(decided.judged_spans)
 
@@ -109,16 +113,20 @@ class Pipeline:
         self._assigner = Assigner(store, self._as_repository_allows)
         self._judgings = [Judging(judge, settings, self._record_round)] if judge else []
         """Those that a reload replaced are closed only at the end, since a round may still be using one."""
-        self._decider = Decider(store, next(iter(self._judgings), None), planner)
+        self._lanes = Lanes()
+        self._decider = Decider(store, next(iter(self._judgings), None), planner, self._lanes)
         self._recorder = Recorder(store, reader)
         self._background = Background()
+        self._sweeping = Background()
 
     async def __aenter__(self) -> Self:
         for judging in self._judgings:
             judging.start()
+        self._sweeping.run(self._sweep())
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self._sweeping.close(grace=0)
         await self._decider.close(grace=self.settings.judge_deadline_seconds + _COMMIT_SECONDS)
         await self._background.close(grace=self.settings.store_timeout_seconds)
         for judging in self._judgings:
@@ -155,7 +163,7 @@ class Pipeline:
         with _refusing():
             if self._live:
                 self._live.refresh()
-            exchange = await asyncio.to_thread(self._place_and_settle, incoming, time.perf_counter())
+            exchange = await self._lanes.run(incoming.body, self._place_and_settle, incoming, time.perf_counter())
             if exchange:
                 await self.decide(exchange)
                 await self._render(exchange)
@@ -191,7 +199,7 @@ class Pipeline:
     def sent(self, exchange: Exchange) -> asyncio.Future[None]:
         """Check the request's prefix and record it, once. Neither changes it, so the provider need not wait."""
         if exchange.noting is None:
-            exchange.noting = self._background.run(asyncio.to_thread(self._note, exchange))
+            exchange.noting = self._background.run(self._lanes.run(exchange.body, self._note, exchange))
         return exchange.noting
 
     async def second_try(self, first: Exchange) -> Exchange | None:
@@ -241,7 +249,7 @@ class Pipeline:
 
         exchange.betas = (BETA,) if exchange.trial_edit else exchange.in_force.clearing.betas(request, exchange.regime)
         is_quick = len(incoming.body) <= _QUICK_BYTES
-        exchange.body, exchange.raw = spliced() if is_quick else await asyncio.to_thread(spliced)
+        exchange.body, exchange.raw = spliced() if is_quick else await self._lanes.run(incoming.body, spliced)
         exchange.row.overhead_ms = (time.perf_counter() - exchange.started) * 1000
         # A run directory, and history that the provider will hold, need the record before the request leaves.
         if incoming.reports_sending and not self.settings.record and not request.dialect.is_held(request.fields):
@@ -252,9 +260,16 @@ class Pipeline:
             self.finish(exchange)
             raise
 
+    async def _sweep(self) -> None:
+        """Give back the memory of conversations that have gone idle."""
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            for release in (self._placer.release_idle, self._decider.release_idle, trim_heap):
+                await asyncio.to_thread(release)
+
     async def _finish_once_noted(self, exchange: Exchange) -> None:
         await asyncio.wait([self.sent(exchange)])
-        await asyncio.to_thread(self._finish, exchange)
+        await self._lanes.run(exchange.body, self._finish, exchange)
 
     def _note(self, exchange: Exchange) -> None:
         placed, sent = exchange.placed(self.settings), Rendered(exchange.body, exchange.raw)

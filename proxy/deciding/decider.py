@@ -34,7 +34,9 @@ class Decided:
 
 
 class Decider:
-    def __init__(self, store: Store, judging: Judging | None, planner: Planner | None = None) -> None:
+    def __init__(
+        self, store: Store, judging: Judging | None, planner: Planner | None = None, lanes: Lanes | None = None
+    ) -> None:
         """Without a `planner`, each request is planned by the rules in its own settings."""
         self._store = store
         self.judging = judging
@@ -45,7 +47,7 @@ class Decider:
         self._abandoned: dict[str, asyncio.Task[Decided]] = {}
         """The plans whose client hung up, each by the key of one of its results."""
         self._background = Background()
-        self.lanes = Lanes()
+        self._lanes = lanes or Lanes()
 
     async def decide(self, placed: Placed, in_force: InForce) -> Decided:
         """A plan goes on if its client hangs up. The next request with those results gets it, and reports its work."""
@@ -89,11 +91,13 @@ class Decider:
         try:
             judging = self.judging  # A reload may replace it, and one judge must see a plan through.
             body, known = placed.incoming.body, known | self.remembered.at_hand(missing)
-            plan, decided = await self.lanes.run(body, self._begin, placed, replace(in_force, decisions=known), judging)
+            plan, decided = await self._lanes.run(
+                body, self._begin, placed, replace(in_force, decisions=known), judging
+            )
             if plan and judging and (batch := plan.batch):
                 verdicts, row = await judging.round(batch, placed.row)
                 decided = replace(decided, verdicts=verdicts, round=row, judged_spans=plan.judged_spans)
-                decided = await self.lanes.run(body, self._finish, plan, decided, placed.row)
+                decided = await self._lanes.run(body, self._finish, plan, decided, placed.row)
             return decided
         finally:
             for key in missing:

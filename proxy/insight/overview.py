@@ -60,9 +60,10 @@ class _Listed(NamedTuple):
 
 def steps_of(store: Store, conversation: str, find_rates: RateFinder) -> list[Step]:
     rows = store.ledger.requests.select("WHERE conversation = ? ORDER BY at, id", conversation)
-    rounds = store.ledger.judge_rounds.select(
-        "WHERE request IN (SELECT id FROM requests WHERE conversation = ?)", conversation
-    )
+    of_its_requests = "WHERE request IN (SELECT id FROM requests WHERE conversation = ?)"
+    of_unsent_ones = "WHERE conversation = ? AND NOT EXISTS (SELECT 1 FROM requests WHERE id = judge_rounds.request)"
+    select = store.ledger.judge_rounds.select
+    rounds = select(of_its_requests, conversation) + select(of_unsent_ones, conversation)
     return account(rows, rounds, find_rates, store.ledger.refreshes.select("WHERE conversation = ?", conversation))
 
 

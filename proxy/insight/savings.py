@@ -100,7 +100,11 @@ def account(
             if not row.side_call:
                 latest[row.session] = row
     for judged in rounds:
-        if judging := steps.get(judged.request):
+        # A round is paid for even if its request was never sent, so it is charged to the nearest one that was.
+        judging = steps.get(judged.request) or min(
+            steps.values(), key=lambda one: abs(one.row.at - judged.at), default=None
+        )
+        if judging:
             judging.totals.judge_usd += judged.cost or 0.0
             judging.totals.unpriced_rounds += judged.cost is None
     for request, balance in balances(rows, refreshes).items():

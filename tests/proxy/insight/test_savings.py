@@ -1,14 +1,18 @@
 """The estimates are held against the simulator's bill for the same work with nothing cut."""
 
+from dataclasses import replace
+
 import pytest
 
 from bench.simulator import Simulator
 from proxy.costs.prices import cost
 from proxy.costs.rates import DetachedRates, rate_finder
-from proxy.insight.overview import Overview, Selection
+from proxy.insight.overview import Overview, Selection, steps_of
 from proxy.insight.savings import account
 from proxy.insight.sources import Sources
 from proxy.insight.totals import Totals
+from proxy.settings import Settings
+from proxy.store import open_store
 from proxy.store.rows import JudgeRow, RequestRow
 from tests.support.dialogue import RECALL, ScriptedJudge, source
 from tests.support.recorded import dialogue_in, timed_proxy
@@ -76,8 +80,12 @@ def report_of(rows, rounds=()):
     return Totals.of(step.totals for step in account(rows, rounds, OWN_RATES)).report()
 
 
-def test_the_judge_is_paid_for_out_of_the_saving():
-    usd = report_of([answered("a")], [JudgeRow("a", "c", 0, "jev", cost=0.02)])["usd"]
+@pytest.mark.parametrize("judged", ["a", "never sent"])
+def test_the_judge_is_paid_for_out_of_the_saving(tmp_path, judged):
+    with open_store(Settings(state_dir=tmp_path)) as store:
+        store.ledger.add_request(replace(answered("a"), conversation="c"), [], [])
+        store.ledger.add_judge_round(JudgeRow(judged, "c", 0, "jev", cost=0.02))
+        usd = Totals.of(step.totals for step in steps_of(store, "c", OWN_RATES)).report()["usd"]
     assert (usd["omitted"], usd["judge"], usd["net"]) == (0.005, 0.02, -0.015)
 
 
