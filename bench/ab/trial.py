@@ -14,18 +14,17 @@ from bench.ab.drivers.base import Agent, AgentFailed
 from bench.ab.drivers.builtin import MessagesAgent, ResponsesAgent
 from bench.ab.drivers.real import ClaudeAgent, CodexAgent
 from bench.ab.meter import Meter
+from bench.ab.outcome import result_of
 from bench.ab.plan import Plan, Trial
-from bench.ab.result import AuditSummary, Status, TrialResult
+from bench.ab.result import Status, TrialResult
 from bench.ab.rig import asks_of, logging_to, pipeline_maker, proxy_settings, running_proxy
 from bench.agents.workloads.model import ScriptedModel
 from bench.agents.workloads.task import Turn
-from bench.audit import audit
 from bench.audit.directory import DECLARATION
 from bench.runs import Budget
 from bench.runs.live import LiveEndpoint
 from bench.simulator import Simulator
 from proxy.base.private import write_private
-from proxy.errors import LimpetError
 
 PAUSE_SECONDS = {"anthropic": 330, "openai": 3_660}
 """For a cold cache: past Anthropic's five minutes, and the hour that is assumed where a request states no lifetime."""
@@ -54,20 +53,8 @@ def run_trial(plan: Plan, trial: Trial, folder: Path, live: Live | None = None) 
         attempt = _Attempt(plan, trial, folder, workspace, live)
         status, reason = attempt.run()
         shutil.move(workspace, folder / "workspace")
-    return TrialResult(
-        id=trial.id,
-        attempt=attempt.id,
-        provider=trial.provider,
-        workload=trial.workload,
-        cache=trial.cache,
-        repeat=trial.repeat,
-        arm=trial.arm,
-        status=status,
-        reason=reason,
-        seconds=attempt.seconds,
-        requests=attempt.meter.requests,
-        activity=attempt.meter.activity,
-        audit=_audit(folder / "record"),
+    return result_of(
+        trial, folder, attempt.meter, attempt=attempt.id, status=status, reason=reason, seconds=attempt.seconds
     )
 
 
@@ -181,17 +168,3 @@ class _Attempt:
 
     def _declare(self, **facts: object) -> None:
         write_private(self._folder / DECLARATION, json.dumps({**self._asks.declaration(), **facts}).encode())
-
-
-def _audit(recording: Path) -> AuditSummary:
-    try:
-        found = audit(recording)
-    except LimpetError as error:
-        return AuditSummary(verdict="incomplete", first_finding=str(error))
-    return AuditSummary(
-        verdict=found.verdict,
-        violations=len(found.violations),
-        moves=found.total("moves"),
-        client_edits=found.total("client_edits"),
-        first_finding=next(map(str, [*found.violations, *found.gaps]), None),
-    )

@@ -20,13 +20,13 @@ from proxy.insight.savings import Step, account
 from proxy.insight.totals import Totals
 from proxy.insight.wording import UNKNOWN, count
 from proxy.observers.records import RUN_FORMAT
-from proxy.store.rows import JudgeRow, RequestRow
+from proxy.store.rows import JudgeRow, RefreshRow, RequestRow
 
 Shape = TypeVar("Shape")
 _MOST_CHARTS = 3
 _BASIS = (
     "Input is summed over requests, as the provider reported it; peak context is the largest single request. Cost "
-    "is at list prices. A recording has no baseline, so the saving is an estimate, net of recalls and the judge."
+    "is at list prices. A recording has no baseline, so the saving is an estimate, net of what Limpet added."
 )
 
 
@@ -89,10 +89,14 @@ def _conversations(folder: Path, prices: PriceOverrides) -> list[_Conversation]:
         if row.conversation:
             rows[row.conversation].append(row)
     rounds, find_rates = [_read(path, of_round) for path in folder.glob("judge/*.json")], rate_finder(prices)
-    return [
-        _Conversation(name, account(own, [one for one in rounds if one.conversation == name], find_rates))
-        for name, own in rows.items()
-    ]
+    of_refresh = TypeAdapter(RefreshRow)
+    refreshes = [_read(path, of_refresh) for path in sorted(folder.glob("requests/*/refreshes/*/refresh.json"))]
+
+    def steps(name: str) -> list[Step]:
+        judged = [one for one in rounds if one.conversation == name]
+        return account(rows[name], judged, find_rates, [one for one in refreshes if one.conversation == name])
+
+    return [_Conversation(name, steps(name)) for name in rows]
 
 
 def _read(path: Path, shape: TypeAdapter[Shape]) -> Shape:
@@ -120,7 +124,11 @@ def _table(groups: Sequence[tuple[str, Sequence[Step]]], caption: str) -> Table:
     def figures(steps: Sequence[Step]) -> list[str]:
         totals = Totals.of(step.totals for step in steps)
         peak = max((step.row.input for step in steps if step.row.input is not None), default=None)
-        amounts = (totals.spent_usd, totals.net_usd) if totals.priced else (None, None)
+        amounts = (
+            (totals.spent_usd + totals.judge_usd + totals.refresh_usd, totals.net_usd)
+            if totals.priced
+            else (None, None)
+        )
         tokens = (totals.input if totals.reported else None, peak)
         return [*map(number, (totals.requests, *tokens, totals.cuts, totals.recalls)), *map(dollars, amounts)]
 

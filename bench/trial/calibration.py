@@ -8,8 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from bench.report import Table, number, percent
-from bench.report.formats import terminal
+from bench.report import Table, number, percent, print_blocks
 from bench.report.stats import percentile
 from bench.transcripts import Recording, read_recordings
 from bench.trial.comparison import risk_of
@@ -100,8 +99,6 @@ def _rows(recording: Recording) -> Iterator[RequestRow]:
 
 
 def main(paths: Sequence[str]) -> None:
-    from rich.console import Console
-
     pool = recorded_figures(read_recordings(paths), rate_finder({}))
     designs = [Design(2, 90, 5), Design(4, 90, 5), Design(2, 90, 50), Design(2, 90, 5, 0.5), Design(2, 90, 50, 0.7)]
     rows = [
@@ -115,7 +112,7 @@ def main(paths: Sequence[str]) -> None:
         for outcome in [simulate(pool, design)]
     ]
     columns = ("Arms", "Days", "A day", "Planted", "False claim", "Truth outside", "Found", "After")
-    Console().print(terminal([Table(columns, rows, f"{_DRAWS:,} draws each from {len(pool)} conversations", 0)]))
+    print_blocks([Table(columns, rows, f"{_DRAWS:,} draws each from {len(pool)} conversations", 0)])
 
 
 if __name__ == "__main__":
