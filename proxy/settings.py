@@ -96,6 +96,7 @@ class Settings(BaseModel):
     recall_page_chars: Positive = _RULES.recall_page_chars
     protect_tools: tuple[str, ...] = ()
     protect_paths: tuple[str, ...] = ()
+    self_correct: bool = True
 
     judge: JudgeName = "local"
     local_model: UserPath | None = None

@@ -8,7 +8,7 @@ from functools import partial
 
 from proxy.store.database import Database
 
-_BY_CONVERSATION = ("carried", "requests", "judge_rounds", "trial_sessions")
+_BY_CONVERSATION = ("carried", "requests", "judge_rounds", "trial_sessions", "scores")
 """The tables whose rows go with the conversation that their `conversation` column names."""
 _NEXT_GENERATION = "UPDATE meta SET value = value + 1 WHERE name = 'generation'"
 _DETACH_REFRESHES = "UPDATE refreshes SET conversation = NULL, run = NULL WHERE conversation IN ({})"
