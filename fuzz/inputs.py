@@ -27,6 +27,10 @@ OUTPUT_PIECES = (
         "".join(f"{n}\t{'word ' * n}\n" for n in range(4, 20)),
     ),
     "".join(f"    value = step_{n}(value, 'some more text to make it worth a marker')\n" for n in range(14)),
+    "".join(f"\ndef f{n}():\n" + "    value = step(value, 'some more text for a marker')\n" * 14 for n in range(6)),
+    "".join(f"\nsrc/shop/orders.py:{n}:total" for n in range(14)),
+    "".join(f"\nvendor/money/round.go:{n}:total" for n in range(14)),
+    "\nsrc/app.js:1:total" + "a;" * 2_500 + "\n",
 )
 RECALL_PIECES = (
     *("limpet:recall", "limpet:recall abcd ", "\nlimpet:recall abcd 2-5\n", "\nlimpet:recall abcd\n", " abcd", " zzzz"),

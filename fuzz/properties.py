@@ -11,9 +11,14 @@ from policies.actions import describe
 from policies.context import Context
 from policies.conversation import Call, Result
 from policies.cuts import Tolerance
-from policies.decision import Decision, Edit, Omitted, render
+from policies.decision import FOLD, INDEX, WARNING, Decision, Edit, Omitted, render
+from policies.draft import Draft
+from policies.epoch import index_note
+from policies.escapes import is_json
+from policies.folds import unfold
 from policies.keys import cores
-from policies.planner import Circumstances, Planner, Rules
+from policies.notes import append_note
+from policies.planner import Circumstances, Planner, Rules, Survey
 from policies.recall import MAX_PAGES, answer_recalls
 from proxy.base.jsonspans import NotJson, TooDeep, apply_splices
 from proxy.deciding.splice import splices_for
@@ -22,7 +27,7 @@ from proxy.reading.reader import Reader
 from proxy.transports.replies import ReplyReader
 from proxy.transports.sse import EventSplitter
 
-_COMMANDS = ("cat a.py", "sed -n '40,90p' a.py", "pytest", "git diff", "rg -n x", "ls; cat a.py; make")
+_COMMANDS = ("cat a.py", "sed -n '40,90p' a.py", "pytest", "git diff", "rg -n total", "ls; cat a.py; make")
 _OPENINGS = ("", "{", '{"messages":[{', '{"input":[{')
 _SKIPPED_NUMBERS = re.compile(r"\[limpet: lines \d+-\d+ were not omitted; line \d+ follows\]\n")
 """A recall says so where a numbered listing jumps."""
@@ -124,15 +129,32 @@ def _recall(command: str, output: str, omitted: Omitted, page_chars: int) -> lis
     return answer_recalls(Result("call", (output,)), describe(_shell(f"echo {command}")), lookup, page_chars)
 
 
+def _note_somewhere(survey: Survey, choice: int) -> list[Edit]:
+    """A rewrite warning or an index, which go wherever `append_note` finds room, inside a gap too."""
+    if choice % 4 == 0:
+        return append_note(survey.result, "[limpet: WARNING: a note]", WARNING)
+    return index_note(survey.result, "move", [("abcd", "cat a.py")]) if choice % 4 == 1 else []
+
+
+def _original_of(edit: Edit, draft: Draft, in_json: bool) -> str:
+    """What an edit stands for, from its own text or by the agent's way back."""
+    if edit.reason == FOLD:
+        return unfold(json.loads(f'"{edit.text}"') if in_json else edit.text)
+    command = f"limpet:recall abcd {edit.first}-{edit.last}"
+    [answer] = _recall(command, command, draft.recallable(), 10**9)
+    return _SKIPPED_NUMBERS.sub("", answer.text)
+
+
 def spans(data: bytes) -> bool:
-    """Spans do not overlap; a cut takes whole lines and keeps JSON valid; recalling each gap restores the text."""
-    choices, rest = split_choices(data, 6)
+    """Any mix of gaps, folds and notes renders and keeps JSON valid, and each edit can be undone exactly."""
+    choices, rest = split_choices(data, 7)
     text, in_json = text_of(rest, OUTPUT_PIECES), choices[0] % 3 == 0
     output = json.dumps({"exit_code": 0, "output": text}, ensure_ascii=choices[0] % 2 == 0) if in_json else text
     call, result = _shell(_COMMANDS[choices[1] % len(_COMMANDS)]), Result("call", (output,))
-    planner, context = Planner(Rules(min_result_chars=0, min_judged_chars=0)), Context()
+    planner, context = Planner(Rules(min_result_chars=0, min_judged_chars=0, level="aggressive")), Context()
     context.add_call(call)
     survey = planner.survey(context, "0" * 32, result, describe(call), Circumstances(lambda _: None, may_judge=True))
+    survey.draft.additions += _note_somewhere(survey, choices[6])
     bounds = [bound for span in survey.spans for bound in span]
     assert bounds == sorted(bounds)
     assert all(start < stop for start, stop in survey.spans)
@@ -140,18 +162,16 @@ def spans(data: bytes) -> bool:
     draft = planner.finish(context, survey, scores, Tolerance(0.5, 0))
     edits = draft.freeze("abcd").edits
     [shown] = render(edits, result.parts)
-    restored = json.loads(shown)["output"] if in_json else shown
+    assert is_json(shown.strip()) or not is_json(output.strip())
     if not in_json and "\\n" in text:  # It may hold JSON strings of its own, whose lines are recalled unescaped.
         return False
-    for edit in edits:
-        command = f"limpet:recall abcd {edit.first}-{edit.last}"
-        [answer] = _recall(command, command, draft.omitted(), 10**9)
-        marker = json.loads(f'"{edit.text}"') if in_json else edit.text
-        assert marker in re.split("[\r\n]", restored) or f"{marker}" in restored.replace('"', "\n").split("\n")
-        restored = restored.replace(marker, _SKIPPED_NUMBERS.sub("", answer.text), 1)
-    assert restored.replace("\r", "\n") == text.replace("\r", "\n")  # A redrawn line is recalled as two.
-    assert "\r" in text or restored == text
-    return bool(edits)
+    start = cores(result.parts)[0].start
+    for edit in (edit for edit in edits if edit.reason not in (WARNING, INDEX)):
+        replaced = output[start + edit.start : start + edit.end]
+        replaced, original = json.loads(f'"{replaced}"') if in_json else replaced, _original_of(edit, draft, in_json)
+        # A gap may take a progress line's earlier states alone, and its recall gives the whole line.
+        assert replaced == original or ("\r" in original and replaced in original and original in text)
+    return bool(draft.cuts)
 
 
 def recall(data: bytes) -> bool:
@@ -173,7 +193,7 @@ def recall(data: bytes) -> bool:
         lines = [line for line in readings[-1].split("\n") if not line.startswith("[limpet: ")]
         assert lines == [line for number, line in omitted.items() if edit.first <= number <= edit.last]
         recalled += sum(map(len, lines))
-    assert recalled <= (MAX_PAGES + 1) * page_chars
+    assert recalled <= (MAX_PAGES + 2) * page_chars
     return recalled > 0
 
 

@@ -4,11 +4,15 @@ import importlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, get_args
 
 from judge.protocol import Judge
 from judge.remote.service import Access, is_on_this_machine
 
-REMOTE = ("jev", "anthropic", "openai")
+RemoteName = Literal["jev", "anthropic", "openai"]
+"""To add a remote judge, write `judge/NAME.py` with a class `Service`, and add its name here."""
+JudgeName = Literal["local", RemoteName, "none"]
+REMOTE: tuple[str, ...] = get_args(RemoteName)
 _MIN_BUDGET_BYTES = 4_000
 _NO_KEY = "none"
 

@@ -1,6 +1,6 @@
 """What the pipeline asks of a judge."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, Protocol
 
@@ -37,6 +37,8 @@ class Verdicts:
     output_tokens: int | None = 0
     failure: str = ""
     """What went wrong, with no conversation text and no credential."""
+    line_scores: dict[int, Mapping[int, float]] = field(default_factory=dict)
+    """From a judge that scores single lines: by survey, the probability for each line. A line with none is kept."""
 
 
 class Judge(Protocol):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from policies.commands import Purpose, literals_of
 from policies.conversation import Call
 from policies.escapes import unescape
 from policies.keys import digest
@@ -39,7 +40,9 @@ _SCRIPT_SESSION = re.compile(r"""\bsession_id["']?\s{0,4}:\s{0,4}(\d{1,12})""")
 _PATCH_FILE = re.compile(r"^\*\*\* (Add|Update) File: (.+)$", re.M)
 _PATCH_START = "*** Begin Patch"
 _ECHOES_RECALL = re.compile(r"(?:echo|printf|Write-Output|text\(|log\()[^\n]{0,40}?limpet:recall")
-_UNFIT_FOR_LABEL = re.compile(r"[^\w ./,:=@+*~-]+")
+_UNFIT_FOR_LABEL = re.compile(r"[^\w ./,:=@+*~-]+|(?<=limpet):", re.IGNORECASE)
+_RUNS_WORK = re.compile(r"(?:run|execute)_?(?:all_?)?(?:tests?|build|lint)|build(?:_project)?")
+_MENTIONS_TESTS = re.compile(r"test|spec|e2e", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,15 @@ class Action:
     written: str = ""
     polls: str = ""
     """The session or cell whose further output it fetches."""
+    purpose: Purpose = Purpose.ANSWER
+    runs_tests: bool = False
+    """All of its output may be a test run's, so a line that looks like a passing test is one."""
+    selectors: tuple[str, ...] = ()
+    """Words with which it may name the tests to run."""
+    sought: tuple[str, ...] = ()
+    """The plain text in the patterns that it searches for."""
+    replaced: str = ""
+    """The text that an edit takes out."""
 
 
 def base_name(tool: str) -> str:
@@ -106,6 +118,7 @@ def _with_patches(action: Action, patches: list[str]) -> Action:
         overwrites=(*action.overwrites, *(path for verb, path in files if verb == "Add")),
         changes=(*action.changes, *(path for _, path in files)),
         written=added,
+        replaced="\n".join(line[1:] for line in text.split("\n") if line.startswith("-")),
     )
 
 
@@ -115,6 +128,8 @@ def _shell_action(call: Call, commands: list[str], directory: str) -> Action:
         read_command(command, effects)
     kinds = frozenset(effects.kinds)
     command = "\n".join(commands)
+    purposes = set(effects.purposes)
+    purpose = Purpose.MIXED if len(purposes) > 1 else max(purposes, default=Purpose.ANSWER)
     action = Action(
         call.name,
         MIXED if len(kinds) > 1 else next(iter(kinds), LOG),
@@ -130,6 +145,10 @@ def _shell_action(call: Call, commands: list[str], directory: str) -> Action:
         overwrites=tuple(effects.overwrites),
         changes=tuple(effects.overwrites),
         written="\n".join(effects.written) or (command if effects.overwrites else ""),
+        purpose=purpose,
+        runs_tests=purpose == Purpose.WORK or (purpose == Purpose.MIXED and bool(_MENTIONS_TESTS.search(command))),
+        selectors=tuple(dict.fromkeys(effects.selectors))[:32],
+        sought=tuple(dict.fromkeys(effects.sought))[:64],
     )
     patches = [body for body in effects.written if _PATCH_START in body]
     return _with_patches(action, patches) if patches else action
@@ -211,19 +230,24 @@ def describe(call: Call) -> Action:
         digest(call.name, call.input),
         label_of(call.name, query or path, keep_end=True),
         query=query,
+        sought=tuple(literals_of(query)[:64]) if name in _SEARCH_TOOLS else (),
         kinds=frozenset() if kind == WRITE else frozenset({kind}),
         paths=tuple(value for value in arguments.values() if isinstance(value, str) and len(value) < 300),
     )
     if name in _POLL_TOOLS or (name == "wait" and kind != REPORT):
         cell, session = arguments.get("cell_id"), arguments.get("session_id", arguments.get("bash_id"))
-        return replace(action, kind=LOG, is_shell=True, polls=f"cell {cell}" if cell else f"session {session}")
+        polls = f"cell {cell}" if cell else f"session {session}"
+        return replace(action, kind=LOG, is_shell=True, polls=polls, purpose=Purpose.MIXED)
+    if kind == OTHER and _RUNS_WORK.fullmatch(name):
+        return replace(action, purpose=Purpose.WORK, runs_tests=True)
     if kind != WRITE:
         return action
     patch = _text(arguments, "input", "patch", "patchText") or call.input
     if patch.lstrip().startswith(_PATCH_START):
         return _with_patches(action, [patch])
     written = _text(arguments, "content", "contents", "text", "new_string", "newString", "new_source") or call.input
-    return replace(action, overwrites=(path,) if name in _OVERWRITE_TOOLS else (), changes=(path,), written=written)
+    overwrites, replaced = (path,) if name in _OVERWRITE_TOOLS else (), _text(arguments, "old_string", "oldString")
+    return replace(action, overwrites=overwrites, changes=(path,), written=written, replaced=replaced)
 
 
 def same_file(one: str, other: str) -> bool:

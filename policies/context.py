@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from policies.actions import REPORT, Action, describe, file_name, label_of, same_file
+from policies.commands import Purpose
 from policies.conversation import Call, Result, Text
 from policies.decision import CLEARED, INDEX, JUDGE, OMISSIONS, RECALL, REPEAT, Decision
 from policies.keys import end_before_reminders
 from policies.markers import MARKER_ID
-from policies.repeats import VisibleLines
+from policies.repeats import Origin, VisibleLines, untimed
 from policies.shell import FileRead
+from policies.speakers import human_text, is_summary
 from policies.view import View
 from policies.vocabulary import Vocabulary
 
 _TEXT_CHARS = 8_000
 _RESULTS_BETWEEN_REPEATS = 6
 _RUNNING = re.compile(r'running with (session|cell) ID (\d{1,12})|"(session)_id": ?(\d{1,12})')
+_IN_BACKGROUND = re.compile(r"Command running in background with ID: (\w{1,40})")
 _REMINDER = re.compile(r"<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
 _CLIENT_TEXT = (
     *("<system-reminder>", "<environment_context>", "<user_instructions>", "# AGENTS.md instructions"),
@@ -32,6 +35,8 @@ class Step:
     action: Action
     result_chars: int | None = None
     result_opening: str = ""
+    number: int = 0
+    """Counted from 1."""
 
 
 @dataclass(slots=True)
@@ -55,7 +60,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def human_words(event: Text) -> str:
-    """What the human typed, without what the client wraps around it."""
+    """What the human typed, as anchors see it. This is part of the store format; readers use `speakers.human_text`."""
     text = event.text[: end_before_reminders(event.text)].strip()
     start = 0
     while reminder := _REMINDER.match(text, start):
@@ -71,6 +76,10 @@ def _source_name(action: Action) -> str:
     return label_of(action.tool, file_name((action.changes or action.paths)[0]), keep_end=True)
 
 
+def _longest_argument(call: Call) -> str:
+    return max((value for value in call.arguments.values() if isinstance(value, str)), key=len, default="")
+
+
 class Context:
     def __init__(self) -> None:
         self.first_instruction = ""
@@ -80,6 +89,8 @@ class Context:
         """The assistant's latest prose, oldest first."""
         self.steps: list[Step] = []
         self.visible = VisibleLines()
+        self.visible_work = VisibleLines()
+        """The by-products among `visible`, without their times."""
         self.known = Vocabulary()
         """All that anyone wrote or that a forwarded result shows."""
         self.marker_ids: set[str] = set()
@@ -91,6 +102,7 @@ class Context:
         self.has_used_shell = False
         self._steps_by_call: dict[str, Step] = {}
         self._running: dict[str, Action] = {}
+        self._replaced: dict[str, set[int]] = {}
         self._results = self._results_at_edit = 0
         self._repeats: dict[str, tuple[int, int]] = {}
         self._cut_reads: dict[str, list[CutRead]] = {}
@@ -99,12 +111,22 @@ class Context:
     @property
     def weight(self) -> int:
         """Roughly the bytes that this holds."""
-        entries = len(self.visible) + len(self.known) + len(self.judged_out)
+        entries = len(self.visible) + len(self.visible_work) + len(self.known) + len(self.judged_out)
         return 50_000 + 110 * entries + 2_000 * len(self.steps)
 
     def action_of(self, result: Result) -> Action | None:
         step = self._steps_by_call.get(result.call_id)
         return step.action if step else None
+
+    def origin_of(self, result: Result, action: Action) -> Origin:
+        step = self._steps_by_call.get(result.call_id)
+        is_whole_file = action.is_one_read and action.reads[0][1:] == (None, None)
+        subject = file_name(action.reads[0].path) if is_whole_file else "" if action.polls else action.signature
+        return Origin(step.number if step else 0, subject)
+
+    def replaced_in(self, path: str) -> set[int]:
+        """Hashes of the lines that the agent's edits took out of a file, without their indentation."""
+        return self._replaced.get(file_name(path), set())
 
     def times_seen(self, action: Action) -> int:
         """How many results this very call has had in a row. Those before an edit or a long pause count as one."""
@@ -123,7 +145,7 @@ class Context:
             self.notes.append(clip(event.text, _TEXT_CHARS))
             return
         self.marker_ids.update(MARKER_ID.findall(event.text))
-        if words := clip(human_words(event), _TEXT_CHARS):
+        if words := clip(event.text if is_summary(event.text) else human_text(event), _TEXT_CHARS):
             self.first_instruction = self.first_instruction or words
             self.instructions.append(words)
 
@@ -133,11 +155,18 @@ class Context:
             origin = replace(origin, is_one_read=False, overwrites=(), changes=(), written="")
             action = replace(origin, signature=action.signature, polls=action.polls)
         self.known.add([action.command, action.written, *action.paths])
+        number = len(self.steps) + 1
         if action.changes:
             self._results_at_edit = self._results
-            self.visible.add(_source_name(action), action.written.split("\n"), None, set())
+            subject = file_name(action.overwrites[0]) if len(action.overwrites) == 1 and not action.is_shell else ""
+            self.visible.add(_source_name(action), action.written.split("\n"), None, set(), Origin(number, subject))
+            gone = set(map(str.strip, action.replaced.split("\n"))) - set(map(str.strip, action.written.split("\n")))
+            for path in action.changes:
+                self._replaced.setdefault(file_name(path), set()).update(hash(line) for line in gone if len(line) > 3)
+        elif sent := action.written or _longest_argument(call):  # An API that takes some text often echoes it.
+            self.visible.add(action.label, sent.split("\n"), None, set(), Origin(number))
         self.has_used_shell = self.has_used_shell or action.is_shell
-        self.steps.append(Step(action))
+        self.steps.append(Step(action, number=number))
         self._steps_by_call[call.id] = self.steps[-1]
 
     def add_result(self, result: Result, decision: Decision, cleared: Decision | None = None) -> None:
@@ -158,13 +187,18 @@ class Context:
         step.result_opening = "\n".join(text[:120] for text in view.texts[view.content.start :][:2])
         self._repeats[action.signature] = (self.times_seen(action) + 1, self._results + 1)
         self._results += 1
-        self.visible.add(_source_name(action), view.bodies, view.numbers, hidden)
+        origin = self.origin_of(result, action)
+        self.visible.add(_source_name(action), view.bodies, view.numbers, hidden, origin)
+        if action.purpose > Purpose.ANSWER:
+            self.visible_work.add(action.label, untimed(view.bodies), view.numbers, hidden, origin)
         self.known.add([body for line, body in enumerate(view.bodies) if line not in hidden] if hidden else view.bodies)
         for part in result.parts:
             if action.kind == REPORT:
                 self.marker_ids.update(MARKER_ID.findall(part))
             elif action.is_shell and (running := _RUNNING.search(part, 0, 300)):
                 self._running[" ".join(filter(None, running.groups()))] = action
+            elif action.is_shell and (running := _IN_BACKGROUND.match(part)):
+                self._running[f"session {running[1]}"] = action
 
     def add_decision(self, action: Action, view: View, decision: Decision, cleared: Decision | None = None) -> None:
         """The half of `add_result` that needs the frozen decision."""

@@ -1,9 +1,11 @@
 """Planned omissions, and whether one pays."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from math import inf, log1p
 from typing import NamedTuple
+
+MIN_GAP_LINES = 5
+"""A shorter gap breaks the reader's flow for too little."""
 
 
 class Cut(NamedTuple):
@@ -15,6 +17,10 @@ class Cut(NamedTuple):
     why: str
     score: float | None = None
     risk: float = 0.0
+    kind: str = ""
+    """One of `policies.kinds`, where the reason alone does not tell."""
+    shown: str = ""
+    """The lines as they are rewritten, in a fold or a shortened line."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,21 +41,3 @@ class Tolerance:
 
 def lines_of(cuts: list[Cut]) -> set[int]:
     return {line for cut in cuts for line in range(cut.start, cut.stop)}
-
-
-def best_stretches(gains: Sequence[float], gap_cost: float) -> Iterator[tuple[int, int]]:
-    """The (start, stop) stretches of `gains` with the greatest total, if each costs `gap_cost`. Last first."""
-    outside, inside = 0.0, -inf
-    choices = []
-    for gain in gains:
-        closes, extends = inside > outside, inside >= outside - gap_cost
-        choices.append((closes, extends))
-        outside, inside = inside if closes else outside, (inside if extends else outside - gap_cost) + gain
-    stop = len(gains) if inside > outside else None
-    for index in reversed(range(len(gains))):
-        closes, extends = choices[index]
-        if stop is None:
-            stop = index if closes else None
-        elif not extends:
-            yield index, stop
-            stop = index if closes else None

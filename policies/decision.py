@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from policies.keys import cores
 
-POLICY_VERSION = 1
+POLICY_VERSION = 2
 """Recorded with each decision, and raised when planning changes. Rendering never looks at it."""
 
 REPEAT, NOISE, JUDGE, CLEARED = "repeat", "noise", "judge", "cleared"
@@ -71,7 +71,7 @@ def mended(decision: Decision) -> Decision:
 
 
 Omitted = Mapping[int, str]
-"""The lines that a decision hides, by line number."""
+"""The lines that a decision hides, by line number. For a recall it also has the lines between its gaps."""
 
 
 class Replacement(NamedTuple):

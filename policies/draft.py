@@ -1,10 +1,12 @@
 """A decision before the store has given it a marker id."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from policies.cuts import Cut
-from policies.decision import Decision, Edit, Omitted
+from policies.decision import FOLD, Decision, Edit, Omitted
 from policies.escapes import escape
+from policies.folds import NOTICE
 from policies.markers import MIN_ID_CHARS, marker
 from policies.view import View
 
@@ -33,8 +35,13 @@ class Draft:
     is_shadow: bool = False
 
     @property
+    def gaps(self) -> list[Cut]:
+        """The cuts that hide something."""
+        return [cut for cut in self.cuts if cut.reason != FOLD]
+
+    @property
     def needs_id(self) -> bool:
-        return bool(self.cuts) and not self.is_shadow
+        return bool(self.gaps) and not self.is_shadow
 
     def take(self, cuts: list[Cut]) -> None:
         self.cuts = self.worthwhile(cuts)
@@ -56,10 +63,19 @@ class Draft:
         return replace(self, cuts=[], note=note)
 
     def omitted(self) -> Omitted:
+        """The hidden lines, by number."""
+        return self._lines(range(cut.start, cut.stop) for cut in self.gaps)
+
+    def recallable(self) -> Omitted:
+        """The hidden lines and those between them, so that a recall over several gaps comes in one piece."""
+        gaps = self.gaps
+        return self._lines([range(gaps[0].start, gaps[-1].stop)] if gaps else [])
+
+    def _lines(self, stretches: Iterable[range]) -> Omitted:
         view = self.view
-        if view is None or not self.needs_id:
+        if view is None or self.is_shadow:
             return {}
-        return {view.numbers[line]: view.texts[line] for cut in self.cuts for line in range(cut.start, cut.stop)}
+        return {view.numbers[line]: view.whole_line(line) for stretch in stretches for line in stretch}
 
     def freeze(self, marker_id: str | None) -> Decision:
         explained: set[str] = set()
@@ -78,7 +94,11 @@ class Draft:
         view = self.view
         assert view is not None, "a draft with cuts has a view"
         in_full = cut.reason not in explained
-        text = marker(view, cut, marker_id, in_full=in_full, is_file=self.is_file, has_shell=self.has_shell)
+        if cut.reason == FOLD:
+            text = f"{NOTICE}\n{cut.shown}" if in_full else cut.shown
+        else:
+            text = marker(view, cut, marker_id, in_full=in_full, is_file=self.is_file, has_shell=self.has_shell)
+            text = f"{cut.shown} {text}" if cut.shown else text
         block = view.block_of(cut.start)
         return Edit(
             block.core,
@@ -89,4 +109,5 @@ class Draft:
             view.numbers[cut.start],
             view.numbers[cut.stop - 1],
             cut.score,
+            cut.kind,
         )

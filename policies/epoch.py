@@ -14,6 +14,7 @@ from policies.keys import digest
 from policies.markers import RECALL_WORD
 from policies.notes import append_note
 from policies.planner import Rules
+from policies.proof import proven
 from policies.protection import protected_lines, protection
 from policies.shell import READ
 from policies.view import View
@@ -79,7 +80,7 @@ def clear(key: str, result: Result, action: Action, rules: Rules, *, whole: bool
         kept.update(reported)
     lines = (line for line in range(len(view)) if line not in kept)
     draft.take([Cut(start, stop, CLEARED, "old result") for start, stop in view.runs(lines)])
-    return draft
+    return draft if whole else proven(draft, result)
 
 
 def index_note(result: Result, move: str, entries: Sequence[tuple[str, str]]) -> list[Edit]:

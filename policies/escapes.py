@@ -22,6 +22,14 @@ def escape(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
+def is_json(text: str) -> bool:
+    """Whether `text` is a JSON object, list or string."""
+    try:
+        return text.startswith(("{", "[", '"')) and json.loads(text) is not None
+    except (ValueError, RecursionError):
+        return False
+
+
 def mask_backslashes(literal: str) -> str:
     """A copy of the same length in which each remaining backslash starts an escape and each quote ends a string."""
     return literal.replace("\\\\", "__").replace('\\"', "__")

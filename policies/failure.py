@@ -32,17 +32,26 @@ _RUNNER_PREFIX = re.compile(
     r"(?:(?:\d{1,9}[:-])?[^\t]{1,120}\t[^\t]{1,160}\t)?\ufeff?\d{4}-\d\d-\d\dT[\d:.]{8,20}Z "  # A CI service's log.
     r"| {0,4}[\w@/:.-]{1,60}(?: –| {1,20}\||:(?:build|test|lint):) "  # A task runner's or container's name.
 )
+_RUNNER_PREFIXES = re.compile(f"(?:{_RUNNER_PREFIX.pattern}){{1,2}}")
+_STAMP = re.compile(r"^\d+[:-]|\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ")
 _SCANNED_CHARS = 2_000
 _EXPLAINING_LINES = 40
 _WEB_TOOL = re.compile(r"^web_{0,2}(?:fetch|search|run)$", re.IGNORECASE)
 
 
+def uncoloured(line: str) -> str:
+    return _COLOUR.sub("", line) if "\x1b" in line or "^[" in line else line
+
+
+def speaker_and_words(line: str) -> tuple[str, str]:
+    """What a CI service or task runner put before a line of a log, without its time, and the line without colours."""
+    prefix = _RUNNER_PREFIXES.match(line := uncoloured(line))
+    return (_STAMP.sub("", prefix[0]), line[prefix.end() :]) if prefix else ("", line)
+
+
 def undecorated(line: str) -> str:
     """A line of a log without its colours, and without what a CI service or task runner put before it."""
-    if "\x1b" in line or "^[" in line:
-        line = _COLOUR.sub("", line)
-    prefix = _RUNNER_PREFIX.match(line)
-    return line[prefix.end() :] if prefix else line
+    return speaker_and_words(line)[1]
 
 
 def failure_lines(view: View) -> list[int]:

@@ -1,72 +1,130 @@
-"""Lines of a log that carry nothing: progress, passing tests, download and compile chatter, one line over and over."""
+"""The lines of a by-product that carry nothing: those of a well-known shape, and those that repeat a pattern."""
 
 import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping
 
-from policies.cuts import Cut
+from policies.cuts import MIN_GAP_LINES, Cut
 from policies.decision import NOISE
-from policies.failure import undecorated
+from policies.failure import speaker_and_words
+from policies.kinds import BY_PRODUCT
+from policies.markers import counted, quoted
+from policies.patterns import find_patterns
 from policies.view import View
 
-MIN_LINES = 5
+MIN_LINES = MIN_GAP_LINES
 
-_PASSING = re.compile(
-    r"""
-      \s{0,40}(?: [✓✔√]\s | ok\s{1,4}\d | PASS(?:ED)?\s | \(pass\)\s | ---\ PASS: | ===\ (?:RUN|PAUSE|CONT|NAME)\s
-                | \[\ {1,8}OK\ \] | \[\ RUN\ {1,8}\] )
-    | ok\s{1,4}\S{1,300}\s{1,8}(?:\d|\(cached\)) | \?\s{1,8}\S{1,300}\s{1,8}\[no\ test\ files\]
-    | \S{1,300}::.{1,300}?\ PASSED\b | \S{1,300}\.py\ \.{1,300}(?:\s{1,200}\[\ {0,2}\d{1,3}%\])?\s?$
-    | test.{1,300}\ \.\.\.\ ok\s?$
-    """,
-    re.VERBOSE,
+PASSING, _SUITES, _STARTS = "passing test", "line of passing suites", "test start"
+_STEPS, _PROGRESS, _COPIES = "build or download step", "progress line", "copy of a line above"
+TEST_LINES = (PASSING, _SUITES, _STARTS)
+_SHAPES = {
+    PASSING: r"""
+          \s{0,40}(?: [✓✔√]\s(?!.*\(\d{1,6}\ tests?\)) | ok\s{1,4}\d{1,9}(?:\ |$) | PASSED\s | \(pass\)\s | ---\ PASS:
+                    | \[\ {1,8}OK\ \] )
+        | \S{1,300}::.{1,300}?\ PASSED\b | test.{1,300}\ \.\.\.\ ok\s?$""",
+    _SUITES: r"""
+          \s{0,40}(?:[✓✔√]|PASS)\s | ok\s{1,4}\S{1,300}\s{1,8}(?:\d|\(cached\))
+        | \?\s{1,8}\S{1,300}\s{1,8}\[no\ test\ files\]
+        | \S{1,300}\.py\ \.{1,300}(?:\s{1,200}\[\ {0,2}\d{1,3}%\])?\s?$""",
+    _STARTS: r"\s{0,40}(?:===\ (?:RUN|PAUSE|CONT|NAME)\s|\[\ RUN\ {1,8}\])",
+    _STEPS: r"""\s{0,12}(?:
+          (?:Compiling|Checking|Downloading|Downloaded|Fresh|Documenting)\ [\w.-]{1,100}\ v\d
+        | (?:Collecting|Downloading|Using\ cached|Requirement\ already\ satisfied:|Unpacking|Setting\ up)\s
+        | Preparing\ to\ unpack | Selecting\ previously\ unselected | (?:Get|Hit):\d | go:\ (?:downloading|finding)\s
+        | npm\ http\ fetch | \[INFO\]\ Download(?:ing|ed)\ from | Applying\ \w{1,80}\.\w{1,200}\.\.\.\ OK
+        | \[\ {0,2}\d{1,5}(?:%|/\d{1,5})\]\ (?:Building|Compiling|Built\ target)
+        | \[command\]\S{0,60}git(?:\.exe)?\  | \*\ \[new\ (?:branch|tag)\]\ {1,20}\S{1,200}\ {1,200}->\ origin/
+        | [0-9a-f]{12}:\ (?:Pulling|Waiting|Download|Verifying|Extracting|Pull\ complete|Already\ exists) )""",
+    _PROGRESS: r"""
+          (?:remote:\ )?(?:Counting|Compressing|Receiving|Resolving|Writing|Updating)\ \w{1,10}:\ {1,3}\d{1,3}%
+        | [^|]{0,80}?(?:\d%\|[\ #█-▏]|[━█]{4}|\[={2,80}>\ {0,80}\]|\[[=>\ ]{10,80}\]\ \d)
+        | [⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏]\  | Progress:\ resolved\ \d""",
+}
+"""These need no company to be recognised, and let a marker say what the lines are. Patterns find all other noise."""
+_SHAPE = re.compile("|".join(f"({shape})" for shape in _SHAPES.values()), re.VERBOSE)
+_SHAPE_NAMES = ("", *_SHAPES)
+
+WARNING = re.compile(
+    r"(?<![\w/+-])(?:\w{0,30}warn(?:ing)?|error|fail(?:ed|ure)?|deprecated|fatal|conflict)\b(?![-_/]|\.\w)",
+    re.IGNORECASE,
 )
-_CHATTER = re.compile(
-    r"""
-    \s{0,12}(?:
-        (?:Compiling|Checking|Downloading|Downloaded|Fresh|Documenting)\ [\w.-]{1,100}\ v\d
-      | (?:Collecting|Downloading|Using\ cached|Requirement\ already\ satisfied:|Unpacking|Setting\ up)\s
-      | Preparing\ to\ unpack | Selecting\ previously\ unselected | (?:Get|Hit):\d | go:\ (?:downloading|finding)\s
-      | npm\ http\ fetch | \[INFO\]\ Download(?:ing|ed)\ from | Applying\ \w{1,80}\.\w{1,200}\.\.\.\ OK
-      | \[\ {0,2}\d{1,5}(?:%|/\d{1,5})\]\ (?:Building|Compiling|Built\ target)
-      | \[command\]\S{0,60}git(?:\.exe)?\  | \*\ \[new\ (?:branch|tag)\]\ {1,20}\S{1,200}\ {1,200}->\ origin/
-      | [0-9a-f]{12}:\ (?:Pulling|Waiting|Download|Verifying|Extracting|Pull\ complete|Already\ exists) )
-    """,
-    re.VERBOSE,
+_NOT_A_PLAIN_PASS = re.compile(r"#\s?(?:skip|todo)|coverage:|\b(?:flaky|retry|retried)\b.{0,20}$", re.IGNORECASE)
+_FINDING = re.compile(
+    r"\s{0,40}(?:[-+<>!|]\s|[-+]\S|at\s|File\s\"|\d{1,6}(?::\d{1,4}\s|\s{0,4}\|))|.{0,300}?\.\w{1,6}[:(]\d"
 )
-_PROGRESS = re.compile(
-    r"(?:remote: )?(?:Counting|Compressing|Receiving|Resolving|Writing|Updating) \w{1,10}: {1,3}\d{1,3}%"
-    r"|.{0,80}?(?:\d%\||[━█]{4}|\[={2,80}> {0,80}\])|[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏] |Progress: resolved \d"
-)
-_WORTH_READING = re.compile(r"\b(?:warn(?:ing)?|error|fail(?:ed|ure)?|deprecated|fatal)\b(?![-_])", re.IGNORECASE)
-_PROGRESS_WORDS = "progress"
+"""A place in the code, a frame of a trace or a line of a diff. Many alike are many things to mend."""
+_MIN_REDRAWS = 3
+_SCANNED_CHARS = 1_000
+_DOMINANT_SHARE = 0.6
+_LISTED_SHAPES = 2
 
 
-def _noise_in(line: str) -> str:
-    """What kind of noise a line is, in the words of its marker."""
-    line = undecorated(line[:1000] if "\r" not in line else line)
-    if _PASSING.match(line):
-        return "passing tests"
-    if "\r" in line and line.count("\r") >= 3:
-        words = _PROGRESS_WORDS
-    else:
-        words = "build and download steps" if _CHATTER.match(line) else _PROGRESS_WORDS if _PROGRESS.match(line) else ""
-    return words if words and not _WORTH_READING.search(line) else ""
+def is_redrawn(line: str) -> bool:
+    return line.count("\r") >= _MIN_REDRAWS
 
 
-def find_noise(view: View, kept: set[int]) -> list[Cut]:
-    """Stretches of noise outside the `kept` lines."""
-    texts = view.texts
-    kinds = ["" if index in kept else _noise_in(text) for index, text in enumerate(texts)]
-    for index in range(1, len(texts)):
-        if not kinds[index] and texts[index] == texts[index - 1] and index not in kept:
-            kinds[index] = "copies of the line above"
-    for index in range(1, len(texts) - 1):  # One empty line does not end a stretch.
-        if kinds[index - 1] and kinds[index + 1] and index not in kept and not undecorated(texts[index][:400]).strip():
-            kinds[index] = kinds[index - 1]
+def known_shape(line: str) -> str:
+    """The name of the well-known kind of noise that an undecorated line is, if any."""
+    match = _SHAPE.match(line, 0, _SCANNED_CHARS)
+    name = _SHAPE_NAMES[match.lastindex or 0] if match else _PROGRESS if is_redrawn(line) else ""
+    if name in TEST_LINES:
+        return "" if _NOT_A_PLAIN_PASS.search(line, 0, _SCANNED_CHARS) else name
+    return name if name and not WARNING.search(line) else ""
+
+
+def _unlike_their_peers(lines: Mapping[int, str]) -> Iterator[int]:
+    """Where most passing lines are rows of one table, the others: a tick may stand before bad news."""
+    for pattern in find_patterns(lines):
+        opening = pattern.fixed[0]
+        peers = [line for line, text in lines.items() if opening and text.lstrip().startswith(opening)]
+        if peers and len(pattern.rows) >= _DOMINANT_SHARE * len(peers) and not str(opening).isascii():
+            yield from set(peers).difference(pattern.rows)
+
+
+def _name_patterns(lines: Mapping[int, str], names: dict[int, str]) -> None:
+    """Name the lines that repeat a message. The first of each pattern stays, as its example."""
+    plain = {line: text for line, text in lines.items() if not (WARNING.search(text) or _FINDING.match(text))}
+    for pattern in find_patterns(plain):
+        if pattern.has_words:
+            usual = [row for row in pattern.rows if row not in pattern.odd and row not in names]
+            names.update(dict.fromkeys(usual[1:], f'line like "{quoted(pattern.template)}"'))
+
+
+def _describe(names: list[str]) -> str:
+    counts = Counter(name for name in names if name not in ("", _STARTS)) or Counter(filter(None, names))
+    main = [
+        (name, count) for name, count in counts.most_common(_LISTED_SHAPES) if count >= MIN_LINES or len(counts) == 1
+    ]
+    others = counts.total() - sum(count for _, count in main)
+    rest = [counted(others, "more line like those shown" if main else "line like those shown")] if others else []
+    return ", ".join([*(counted(count, name) for name, count in main), *rest])
+
+
+def find_noise(view: View, kept: set[int], *, tests: bool = True, patterned: Collection[int] = ()) -> list[Cut]:
+    """Stretches of noise outside the `kept` lines. Patterns are looked for in the `patterned` lines only."""
+    spoken = {line: speaker_and_words(text) for line, text in enumerate(view.texts) if line not in view.fixed}
+    lines = {line: text for line, (_, text) in spoken.items()}
+    names = {line: name for line, text in lines.items() if (name := known_shape(text))}
+    passing = {line: lines[line] for line, name in names.items() if name in TEST_LINES}
+    spared = {*kept, *(_unlike_their_peers(passing) if tests else passing)}
+    by_speaker: dict[str, dict[int, str]] = defaultdict(dict)
+    for line in sorted(spoken.keys() & patterned):
+        by_speaker[spoken[line][0]][line] = lines[line]
+    for own in by_speaker.values():
+        _name_patterns(own, names)
+    warnings: set[tuple[str, str]] = set()
+    for line, text in lines.items():
+        if line not in names and text.strip() and (spoken[line] == spoken.get(line - 1) or spoken[line] in warnings):
+            names[line] = _COPIES
+        elif line in patterned and line not in names and WARNING.search(text, 0, _SCANNED_CHARS):
+            warnings.add(spoken[line])
+    blanks = (line for line, text in lines.items() if not text.strip() and line - 1 in names and line + 1 in names)
+    names.update(dict.fromkeys(list(blanks), ""))
     cuts = []
-    for start, stop in view.runs(index for index, words in enumerate(kinds) if words):
-        if kinds[stop - 1] == _PROGRESS_WORDS and texts[stop - 1].count("\r") < 3:
+    for start, stop in view.runs(line for line in sorted(names) if line not in spared):
+        if names[stop - 1] == _PROGRESS and not is_redrawn(lines[stop - 1]):
             stop -= 1  # The last state says how it ended.
-        found = list(dict.fromkeys(kinds[start:stop]))
-        if stop - start >= MIN_LINES or found == [_PROGRESS_WORDS]:
-            cuts.append(Cut(start, stop, NOISE, ", ".join(found)))
+        if stop - start >= MIN_LINES or any(is_redrawn(lines[line]) for line in range(start, stop)):
+            why = _describe([names[line] for line in range(start, stop)])
+            cuts.append(Cut(start, stop, NOISE, why, kind=BY_PRODUCT))
     return cuts

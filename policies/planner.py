@@ -1,27 +1,32 @@
-"""Plans the decision for a result that has never been forwarded: rules first, then the judge's scores."""
+"""Plans the decision for a result that has never been forwarded: the rules first, then the judge's scores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import inf
 
-from policies.actions import OTHER, Action
+from policies.actions import Action
 from policies.context import Context
 from policies.conversation import Result
-from policies.cuts import Cut, Tolerance, best_stretches, lines_of
-from policies.decision import JUDGE
+from policies.cuts import Cut, Tolerance, lines_of
+from policies.decision import JUDGE, REPEAT
 from policies.draft import GAP_COST_CHARS, Draft
 from policies.failure import failure_lines, failure_text, has_failed, lines_around
-from policies.generated import find_generated
-from policies.noise import find_noise
+from policies.kinds import BY_PRODUCT
 from policies.notes import warn_of_rewrite
+from policies.proof import proven
 from policies.protection import protected_lines, protection
 from policies.recall import Lookup, answer_recalls, answer_unchanged_stub
-from policies.repeats import find_inner_repeats
-from policies.shell import DIFF, LOG, READ
-from policies.spans import Span, find_spans
+from policies.repeated import find_repeats
+from policies.rules import RULES
+from policies.scene import Proposal, Scene
+from policies.shell import READ
+from policies.spans import Span
 from policies.view import View
 
+MIN_JUDGED_SAVING_CHARS, MIN_JUDGED_SHARE = 1_500, 0.2
+"""One fetch costs a whole request, so the judge cuts nothing from a result unless it saves both of these."""
 _LINES_AROUND_FAILURE = 2
+_TELLING_LINE_CHARS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +37,7 @@ class Rules:
     recall_page_chars: int = 24_000
     protect_tools: tuple[str, ...] = ()
     protect_paths: tuple[str, ...] = ()
+    level: str = "careful"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +50,8 @@ class Circumstances:
     has_shell: bool = True
     hold: str = ""
     """Why nothing new may be cut, if that is so."""
+    withheld: frozenset[str] = frozenset()
+    """Kinds of cut (see `policies.kinds`) that are not to be made."""
 
 
 @dataclass(slots=True)
@@ -57,13 +65,18 @@ class Survey:
     kept: set[int] = field(default_factory=set)
     """Lines that no stage may cut."""
     noise: list[Cut] = field(default_factory=list)
+    """What the rules cut or fold without asking the judge."""
     repeats: list[Cut] = field(default_factory=list)
     may_dedupe: bool = False
     spans: list[Span] = field(default_factory=list)
     line_scores: Mapping[int, float] | None = None
-    """Set by a judge that scores single lines. They then stand in for the scores of their spans."""
+    """Scores of single lines, which stand in for those of their spans. `judge.turn` takes them from the verdicts."""
     visible_lines: int = 0
     """How much the context showed when `repeats` were found."""
+    units: dict[Span, Cut] = field(default_factory=dict)
+    """The cut that each span becomes if the judge agrees."""
+    scene: Scene | None = None
+    ruled: Proposal = field(default_factory=Proposal)
 
     def span_text(self, span: Span) -> str:
         return "\n".join(self.view.texts[span.start : span.stop])
@@ -103,13 +116,11 @@ class Planner:
     ) -> Draft:
         """Settle a survey's cuts, given the scores of its spans by index, and add what stays visible to `context`."""
         if survey.may_dedupe and len(context.visible) != survey.visible_lines:  # It may repeat a parallel result.
-            self._find_repeats(context, survey)
-        by_rule = [*survey.noise, *survey.repeats]
-        judged = (
-            _judged_cuts(survey, scores, tolerance, survey.kept | lines_of(by_rule)) if scores and tolerance else []
-        )
-        survey.draft.take([*by_rule, *judged])
-        context.add_lines(survey.result, survey.action, survey.view, lines_of(survey.draft.cuts))
+            _find_repeats(context, survey)
+        judged = _judged_cuts(survey, scores, tolerance) if scores and tolerance else []
+        survey.draft.take([*survey.noise, *survey.repeats, *judged])
+        survey.draft = proven(survey.draft, survey.result)
+        context.add_lines(survey.result, survey.action, survey.view, lines_of(survey.draft.gaps))
         return survey.draft
 
     def _reason_to_keep(self, context: Context, survey: Survey) -> str:
@@ -123,39 +134,28 @@ class Planner:
         return protection(survey.action, rules.protect_tools, rules.protect_paths) or ""
 
     def _apply_rules(self, context: Context, survey: Survey, given: Circumstances) -> None:
-        view, action = survey.view, survey.action
+        view, action, draft = survey.view, survey.action, survey.draft
         reported = failure_lines(view)
         failed = has_failed(survey.result, action, reported)
-        survey.kept = protected_lines(view, action, self.rules.protect_paths)
-        survey.kept |= lines_around(reported, _LINES_AROUND_FAILURE)
-        # Without a shell, repeating the call is the way back, so a repeat shows its noise too.
-        wants_noise = not survey.draft.has_shell and context.times_seen(action) > 0
-        is_log = action.kind in (LOG, OTHER) or action.kinds - {"list"} == {LOG}
-        if self.rules.policy != "dedupe" and not wants_noise:
-            if is_log:
-                survey.noise = find_noise(view, survey.kept)
-            elif DIFF in action.kinds and not failed:
-                survey.noise = find_generated(view, survey.kept, "\n".join([action.command, *context.instructions]))
+        protected = frozenset(protected_lines(view, action, self.rules.protect_paths))
+        # Without a shell, repeating the call is the way back, so a repeat shows all that was hidden.
+        may_cut = self.rules.policy != "dedupe" and (draft.has_shell or not context.times_seen(action))
+        draft.note = "failed" if failed else self._reason_not_to_judge(context, survey, given) if may_cut else ""
+        may_judge = may_cut and not draft.note
+        survey.scene = Scene(view, action, context, self.rules.level, protected, reported, failed, may_cut, may_judge)
+        survey.kept = lines_around(reported, _LINES_AROUND_FAILURE).union(protected)
+        units = _follow_rules(survey, survey.scene, given.withheld)
         if failed:
             survey.kept |= failure_text(view, action, reported) - lines_of(survey.noise)
-        survey.may_dedupe = True
-        self._find_repeats(context, survey)
-        if failed:
-            survey.draft.note = "failed"
-        elif self.rules.policy != "dedupe":
-            survey.draft.note = self._reason_not_to_judge(context, survey, given)
-            if not survey.draft.note:
-                survey.spans = self._spans(context, survey)
-
-    def _find_repeats(self, context: Context, survey: Survey) -> None:
-        view, draft, noise = survey.view, survey.draft, lines_of(survey.noise)
-        repeats = draft.worthwhile(context.visible.find(view, survey.kept | noise))
-        if not survey.action.is_one_read and DIFF not in survey.action.kinds:  # Within a file, a twin is no repeat.
-            inner, sources = find_inner_repeats(view, survey.kept, noise | lines_of(repeats))
-            repeats += inner
-            survey.kept |= sources
-        survey.repeats = repeats
-        survey.visible_lines = len(context.visible)
+        survey.may_dedupe = REPEAT not in given.withheld
+        if survey.may_dedupe:
+            _find_repeats(context, survey)
+        units = [unit for unit in _untouched(survey, units) if not _was_judged_out(context, survey, unit)]
+        if _saves_enough(survey, units):
+            survey.units = {Span(unit.start, unit.stop): unit for unit in units}
+            survey.spans = sorted(survey.units)
+        elif may_judge:
+            draft.note = "nothing to judge"
 
     def _reason_not_to_judge(self, context: Context, survey: Survey, given: Circumstances) -> str:
         if not given.may_judge:
@@ -168,17 +168,48 @@ class Planner:
             return "repeat of a cut call"
         return "read of an omitted range" if _reads_omitted_range(context, survey) else ""
 
-    def _spans(self, context: Context, survey: Survey) -> list[Span]:
-        view = survey.view
-        spans = find_spans(view, survey.action, survey.kept | lines_of(survey.noise) | lines_of(survey.repeats))
-        if READ not in survey.action.kinds or not context.judged_out:
-            return spans
-        # A command that names no range we can compare may still be a second look at what was left out.
-        return [span for span in spans if not _was_judged_out(context, view.bodies[span.start : span.stop])]
+
+def _follow_rules(survey: Survey, scene: Scene, withheld: frozenset[str]) -> list[Cut]:
+    """Fill in what the rules cut and keep. Returns the units that they leave open to the judge."""
+    stay: set[int] = set()
+    wholes: list[Span] = []
+    units: list[Cut] = []
+    ignores_times = False
+    for rule in RULES:
+        proposal = rule(scene, survey.kept | stay | lines_of(survey.noise) | lines_of(units))
+        cuts = [cut for cut in proposal.cuts if cut.kind not in withheld]
+        units += (cut for cut in cuts if cut.reason == JUDGE)
+        survey.noise += survey.draft.worthwhile([cut for cut in cuts if cut.reason != JUDGE])
+        stay.update(proposal.stay)
+        wholes += proposal.wholes
+        ignores_times |= proposal.ignores_times and BY_PRODUCT not in withheld
+    survey.ruled = Proposal(survey.noise, stay, wholes, ignores_times)
+    return units
 
 
-def _was_judged_out(context: Context, lines: list[str]) -> bool:
-    telling = [line for line in lines if len(line) >= 20]
+def _find_repeats(context: Context, survey: Survey) -> None:
+    assert survey.scene, "repeats are looked for after the rules have run"
+    origin = context.origin_of(survey.result, survey.action)
+    repeats, sources = find_repeats(survey.scene, origin, survey.ruled, survey.kept)
+    survey.repeats = survey.draft.worthwhile(repeats)
+    survey.kept |= sources
+    survey.visible_lines = len(context.visible)
+
+
+def _untouched(survey: Survey, units: Sequence[Cut]) -> list[Cut]:
+    """A unit goes whole or not at all, so one that holds a kept line or a repeat stays."""
+    taken = survey.kept | lines_of(survey.repeats)
+    return [unit for unit in units if taken.isdisjoint(range(unit.start, unit.stop))]
+
+
+def _saves_enough(survey: Survey, cuts: Sequence[Cut]) -> bool:
+    saved = sum(max(0, survey.view.size(cut.start, cut.stop) - GAP_COST_CHARS) for cut in cuts)
+    return saved >= max(MIN_JUDGED_SAVING_CHARS, MIN_JUDGED_SHARE * sum(map(len, survey.result.parts)))
+
+
+def _was_judged_out(context: Context, survey: Survey, unit: Cut) -> bool:
+    """A command that names no range to compare may still be a second look at what was left out."""
+    telling = [line for line in survey.view.bodies[unit.start : unit.stop] if len(line) >= _TELLING_LINE_CHARS]
     return 2 * sum(hash(line) in context.judged_out for line in telling) > len(telling)
 
 
@@ -191,21 +222,14 @@ def _reads_omitted_range(context: Context, survey: Survey) -> bool:
     return False
 
 
-def _judged_cuts(survey: Survey, scores: Mapping[int, float], tolerance: Tolerance, taken: set[int]) -> list[Cut]:
-    """The gaps that save most once risk and markers are paid for. Neighbouring spans share a marker."""
-    view, by_line = survey.view, survey.line_scores
-    scored: dict[int, tuple[float, float, float]] = {}
-    spans = ((survey.spans[index], score) for index, score in sorted(scores.items()) if 0 <= index < len(survey.spans))
-    for (start, stop), score in spans if by_line is None else (((at, at + 1), one) for at, one in by_line.items()):
-        if (risk := tolerance.risk(score)) < inf:
-            gain = view.size(start, stop) + 1 - risk
-            scored.update(dict.fromkeys(range(start, stop), (score, risk / (stop - start), gain / (stop - start))))
+def _judged_cuts(survey: Survey, scores: Mapping[int, float], tolerance: Tolerance) -> list[Cut]:
+    """The units that save more than their risk and their marker cost, if together they save enough."""
     cuts = []
-    for start, stop in view.runs(line for line in scored if line not in taken):
-        if view.size(start, stop) < GAP_COST_CHARS:
-            continue
-        line_scores, risks, gains = zip(*(scored[line] for line in range(start, stop)), strict=True)
-        for first, after in best_stretches(gains, GAP_COST_CHARS):
-            score, risk = round(max(line_scores[first:after]), 6), sum(risks[first:after])
-            cuts.append(Cut(start + first, start + after, JUDGE, "judged unneeded", score, risk))
-    return cuts
+    for index, span in enumerate(survey.spans):
+        if index in scores and span in survey.units:
+            by_line = survey.line_scores
+            chances = [scores[index]] if by_line is None else [by_line.get(line, inf) for line in range(*span)]
+            risk = sum(map(tolerance.risk, chances))
+            cuts.append(survey.units[span]._replace(score=round(max(chances), 6), risk=risk))
+    chosen = survey.draft.worthwhile(_untouched(survey, cuts))
+    return chosen if _saves_enough(survey, chosen) else []

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from policies.actions import REPORT, Action, base_name
 from policies.shell import DIFF, LIST, SEARCH
+from policies.spans import match_path
 from policies.view import View
 
 INSTRUCTION_FILES = (
@@ -68,8 +69,11 @@ def protected_lines(view: View, action: Action, paths: Sequence[str]) -> set[int
     """Lines to keep in a result that may otherwise be cut: a listing among other output, and protected files' lines."""
     alone = (block.start for block in view.blocks if block.stop - block.start == 1 and not block.is_escaped)
     kept = {line for line in alone if _ONE_LINE_JSON.fullmatch(view.texts[line])}  # A bare marker would not be JSON.
+    plain = (block for block in view.blocks if not block.is_escaped and block.core in view.json_cores)
+    kept.update(line for block in plain for line in range(block.start, block.stop))
     if LIST in action.kinds:
-        kept.update(index for index, text in enumerate(view.texts) if _LISTING.match(text))
+        listed = (index for index, text in enumerate(view.texts) if _LISTING.match(text))
+        kept.update(index for index in listed if not (SEARCH in action.kinds and match_path(view.texts[index])))
     if paths and action.kinds & {SEARCH, DIFF}:
         in_protected_diff = False
         for index, text in enumerate(view.texts):

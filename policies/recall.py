@@ -1,7 +1,9 @@
 """Giving omitted lines back: for an echoed recall command, and for a client's "file unchanged" stub."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 from policies.actions import Action
@@ -18,6 +20,10 @@ Lookup = Callable[[str], Omitted | None]
 
 MAX_PAGES = 4
 """In one result, however many recalls it holds."""
+MAX_RECALLS = 64
+"""In one result. Any further echoed lines stay as they are, but for a note in place of the first."""
+_LAST_PAGE_STRETCH = 1.25
+"""A page may grow this much, so that a few last lines do not cost a request of their own."""
 
 _ECHOED = re.compile(RECALL_WORD + r'(?:[ \t][^\n\r"\\]{0,80})?')
 _RANGE = re.compile(r"(\d{1,9})(?:[-–:,](\d{1,9}))?")
@@ -30,6 +36,9 @@ class _Page(NamedTuple):
     last: int = 0
 
 
+_TOO_MANY = _Page(f"[limpet: one call gets {MAX_RECALLS} recalls. Run this one and the rest again, or one wide range]")
+
+
 def _ranges(omitted: Omitted) -> str:
     numbers = sorted(omitted)
     firsts = [number for number in numbers if number - 1 not in omitted]
@@ -38,11 +47,19 @@ def _ranges(omitted: Omitted) -> str:
     return ", ".join(listed[:20]) + (", ..." if len(listed) > 20 else "")
 
 
+def recalled(omitted: Omitted, first: int, last: int) -> str:
+    """What recalling lines `first` to `last` gives, if it fits on one page."""
+    return _page("", omitted, first, last, sys.maxsize).text
+
+
 def _page(marker_id: str, omitted: Omitted, first: int, last: int, limit: int) -> _Page:
-    """Omitted lines `first` to `last`, exactly, as far as `limit` characters allow."""
-    wanted = sorted(number for number in omitted if first <= number <= last)
+    """Lines `first` to `last`, exactly, as far as `limit` characters allow."""
+    numbers = range(first, last + 1) if last - first < len(omitted) else sorted(omitted)
+    wanted = [number for number in numbers if first <= number <= last and number in omitted]
     if not wanted:
         return _Page(f"[limpet: {marker_id} omitted no lines in {first}-{last}. It omitted {_ranges(omitted)}]")
+    if sum(len(omitted[number]) + 1 for number in wanted) <= limit * _LAST_PAGE_STRETCH:
+        limit = sys.maxsize
     lines: list[str] = []
     size, reached = 0, first - 1
     for number in wanted:
@@ -85,12 +102,14 @@ def answer_recalls(result: Result, action: Action, lookup: Lookup, page_chars: i
     """Edits that put the recalled lines in place of each echoed line."""
     if not action.echoes_recall:
         return []
-    edits = []
-    budget = page_chars * MAX_PAGES
+    edits: list[Edit] = []
+    budget, lookup = page_chars * MAX_PAGES, cache(lookup)
     for index, core in enumerate(cores(result.parts)):
         for match, is_escaped in _echoed_lines(result.parts[core.part][core.start : core.end]):
             words = match[0].split()[1:]
-            page = _answer(words, lookup, min(page_chars, budget))
+            if len(edits) > MAX_RECALLS:
+                return edits
+            page = _answer(words, lookup, min(page_chars, budget)) if len(edits) < MAX_RECALLS else _TOO_MANY
             budget -= len(page.text)
             text = escape(page.text) if is_escaped else page.text
             edits.append(Edit(index, *match.span(), text, RECALL, page.first, page.last, subject="".join(words[:1])))

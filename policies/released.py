@@ -63,6 +63,8 @@ A module whose signatures all changed leads to their wrappers in `limpet.release
 """
 
 MOVED_NAMES: dict[str, dict[str, str]] = {
+    "judge.local.guards": dict.fromkeys(("MAX_LISTED_FILES", "landmarks"), "limpet.released.cutting"),
+    "policies.cuts": {"best_stretches": "limpet.released.cutting"},
     "proxy.epochs.regime": {"EVERYWHERE": "proxy.epochs.marks", "provider_clears": "proxy.epochs.strategies"},
     "proxy.reading.lineage": dict.fromkeys(("check_prefix", "new_links"), "proxy.recording.prefix"),
     "proxy.transports.http": {"wrap_up": "limpet.released.stages"},

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from policies.commands import SEARCHERS, Purpose, purpose_of, selectors_of, sought_by
+
 READ, SEARCH, DIFF, LIST, LOG = "read", "search", "diff", "list", "log"
 _SILENT = ""
 
@@ -20,12 +22,13 @@ _COUNT = re.compile(r"(?:-n|-|--lines=)?(\d{1,9})")
 _PREFIXES = frozenset({"env", "sudo", "time", "command", "nice", "do", "then", "else", "if", "!", "{", "rtk"})
 _SHELLS = frozenset({"bash", "sh", "zsh"})
 _READERS = frozenset({"cat", "sed", "head", "tail", "nl", "bat", "less", "more"})
-_SEARCHERS = frozenset({"grep", "rg", "egrep", "fgrep", "ag", "ack"})
 _LISTERS = frozenset({"ls", "find", "fd", "tree", "wc", "du"})
 _QUIET = frozenset(
     {"cd", "echo", "printf", "export", "set", "pwd", "true", "for", "done", "fi", "}", "[", "test", "mkdir", "sleep"}
+    | {"rm", "cp", "mv", "touch", "chmod", "source", ".", "unset"}
 )
 _GIT_LISTS = frozenset({"status", "ls-files", "ls-tree", "branch", "tag", "remote", "worktree", "stash"})
+_QUIET_GIT = frozenset({"add", "rev-parse", "--check"})
 _NAMES_ONLY = frozenset({"--stat", "--name-only", "--name-status", "--numstat"})
 _FILES_ONLY = frozenset({"--files", "-l", "-rl", "-Rl", "-L", "--files-with-matches"})
 
@@ -49,6 +52,10 @@ class Effects:
     written: list[str] = field(default_factory=list)
     pipelines: int = 0
     loses_place: bool = False
+    purposes: list[Purpose] = field(default_factory=list)
+    """One for each pipeline that prints more than a list."""
+    selectors: list[str] = field(default_factory=list)
+    sought: list[str] = field(default_factory=list)
 
 
 def _lift_heredocs(command: str, bodies: list[str]) -> str:
@@ -110,13 +117,18 @@ def _git_kind(words: list[str]) -> str:
     return SEARCH if verb == "grep" else LOG
 
 
+def _is_quiet_git(words: list[str]) -> bool:
+    """Agents chain these to a build or a commit, and they print next to nothing."""
+    return _program(words) == "git" and not _QUIET_GIT.isdisjoint(words[1:3])
+
+
 def _kind(stages: list[list[str]]) -> str:
     words, program = stages[0], _program(stages[0])
     if program in _QUIET:
         return _SILENT if len(stages) == 1 else LOG
     if program == "git":
         return _git_kind(words)
-    if program in _SEARCHERS:
+    if program in SEARCHERS:
         return SEARCH if _FILES_ONLY.isdisjoint(words) else LIST
     if program in _LISTERS:
         runs_more = "-exec" in words or any(_program(stage) == "xargs" for stage in stages)
@@ -125,8 +137,8 @@ def _kind(stages: list[list[str]]) -> str:
         if program == "sed" and any(word.startswith("-i") for word in words):
             return _SILENT
         later = {_program(stage) for stage in stages[1:]}
-        return READ if later <= _READERS else SEARCH if later & _SEARCHERS else LOG
-    return DIFF if program == "diff" or words[:3] == ["gh", "pr", "diff"] else LOG
+        return READ if later <= _READERS else SEARCH if later & SEARCHERS else LOG
+    return DIFF if program in ("diff", "colordiff", "sdiff") or "diff" in words[1:3] else LOG
 
 
 def _sed_ranges(stage: list[str]) -> list[tuple[int | None, int | None]]:
@@ -176,10 +188,14 @@ def read_command(command: str, effects: Effects, depth: int = 0) -> None:
         effects.pipelines += _program(words) != "cd"
         for stage in stages:
             effects.words += stage[1:]
+            effects.sought += sought_by(stage)
             if _program(stage) == "tee" and "-a" not in stage:
                 effects.overwrites += [word for word in stage[1:] if not word.startswith("-")]
         if kind := _kind(stages):
             effects.kinds.append(kind)
+        if kind not in (_SILENT, LIST) and not _is_quiet_git(words):
+            effects.purposes.append(purpose_of(stages) if kind == LOG else Purpose.ANSWER)
+            effects.selectors += selectors_of(words) if effects.purposes[-1] else ()
         if kind == READ:
             effects.reads += _reads(stages)
             effects.loses_place |= _loses_place(stages)

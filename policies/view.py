@@ -9,7 +9,7 @@ from typing import NamedTuple
 from policies.actions import WRITE, Action
 from policies.conversation import Result
 from policies.decision import Edit
-from policies.escapes import mask_backslashes, unescape
+from policies.escapes import is_json, mask_backslashes, unescape
 from policies.keys import cores
 from policies.shell import READ
 
@@ -53,6 +53,10 @@ class View:
         self.blocks: list[Block] = []
         self.fixed: set[int] = set()
         """The client's framing, and lines that could not be omitted or restored exactly."""
+        self.json_cores: set[int] = set()
+        """The cores that are JSON documents, in which a marker can stand only inside a string."""
+        self._last_states: set[int] = set()
+        """Lines that end a progress line. Each shares its number with the line before, which has the earlier states."""
         self._splits_redraws = READ not in action.kinds
         self.is_partial = False
         """The result goes on beyond the last line here."""
@@ -65,6 +69,9 @@ class View:
         self.bodies: list[str] = self.texts
         """Each line without its line number."""
         self.numbers: Sequence[int] = range(1 - self.content.start, len(self.texts) + 1 - self.content.start)
+        if self._last_states:
+            steps = (line not in self._last_states for line in range(1, len(self.texts)))
+            self.numbers = list(accumulate(steps, initial=self.numbers[0]))
         self.has_file_numbers = False
         if READ in action.kinds or action.kind == WRITE:  # Some clients answer an edit with the lines around it.
             self._number_lines(action)
@@ -74,6 +81,11 @@ class View:
 
     def block_of(self, line: int) -> Block:
         return self.blocks[bisect_right(self._block_starts, line) - 1]
+
+    def whole_line(self, line: int) -> str:
+        """The line as the tool printed it, with all of its states if it was redrawn."""
+        last = line + 1 if line + 1 in self._last_states else line
+        return f"{self.texts[last - 1]}\r{self.texts[last]}" if last in self._last_states else self.texts[line]
 
     def size(self, start: int, stop: int) -> int:
         """Characters that lines `start` up to `stop` of one block take in the result."""
@@ -109,6 +121,8 @@ class View:
             text = "\n".join(text.split("\n", room)[:room])
         self.is_partial = start + len(text) < end
         end = start + len(text)
+        if text.endswith(("}", "]")) and is_json(text):
+            self.json_cores.add(core)
         if (_ESCAPED_NEWLINE in text and '"' in text) or '"output":' in text:
             self._add_mixed(core, text)
         else:
@@ -146,9 +160,10 @@ class View:
         if not pieces:
             return
         step = len(_ESCAPED_NEWLINE) if is_escaped else 1
-        if self._splits_redraws:
-            pieces = _split_redraws(pieces, "\\r" if is_escaped else "\r")
         first = len(self.texts)
+        if self._splits_redraws:
+            pieces, last_states = _split_redraws(pieces, "\\r" if is_escaped else "\r")
+            self._last_states.update(first + place for place in last_states)
         bounds = list(accumulate([len(piece) + step for piece in pieces], initial=at))
         self.starts += bounds[:-1]
         self.ends += [bound - step for bound in bounds[1:]]
@@ -221,14 +236,16 @@ def _multiline_strings(line: str, is_envelope: bool) -> list[tuple[int, list[str
     return found
 
 
-def _split_redraws(pieces: list[str], carriage_return: str) -> list[str]:
-    """Set a progress line's last state apart from the states that it overwrote."""
-    split = []
+def _split_redraws(pieces: list[str], carriage_return: str) -> tuple[list[str], list[int]]:
+    """Set a progress line's last state apart from the states that it overwrote, and say where those last states are."""
+    split: list[str] = []
+    last_states = []
     for piece in pieces:
         if carriage_return in piece and piece.count(carriage_return) > 3:
             masked = mask_backslashes(piece) if len(carriage_return) > 1 else piece
             if (at := masked.removesuffix(carriage_return).rfind(carriage_return)) > 0:
                 split += [piece[:at], piece[at + len(carriage_return) :]]
+                last_states.append(len(split) - 1)
                 continue
         split.append(piece)
-    return split
+    return split, last_states

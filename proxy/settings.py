@@ -8,11 +8,12 @@ from urllib.parse import urlsplit
 import platformdirs
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from judge import factory
 from policies.planner import Rules
 from proxy.configuration.patterns import path_globs, tool_globs
 
 Policy = Literal["sticky", "dedupe", "shadow", "off", "epoch"]
-JudgeName = Literal["local", "jev", "anthropic", "openai", "none"]
+JudgeName = factory.JudgeName
 Level = Literal["careful", "balanced", "aggressive"]
 
 
@@ -135,4 +136,5 @@ class Settings(BaseModel):
             self.recall_page_chars,
             tool_globs(self.protect_tools),
             path_globs(self.protect_paths),
+            self.level,
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bench.ab.pipelines import BenchPipeline
 from bench.replay.reference import KEPT_CHARS
-from judge.protocol import Batch
+from judge.turn import Turn
 from policies.actions import Action
 from policies.context import Context
 from policies.conversation import Call, Result, Text
@@ -46,26 +46,20 @@ class SnapshotPipeline(BenchPipeline):
     async def decide(self, exchange: Exchange) -> None:
         if exchange.row.kind == "count":
             return
-        context, surveys = self._survey_all(exchange)
-        judged, judging = [survey for survey in surveys if survey.spans], self._judging
-        scores: dict[str, dict[int, float]] = defaultdict(dict)
-        if judged and judging:
-            verdicts, _ = await judging.round(Batch(context, judged, exchange.row.context_tokens), exchange.row)
-            for (index, span), score in verdicts.scores.items():
-                scores[judged[index].draft.key][span] = score
-        tolerance = judging.tolerance if judging else None
+        turn, judging, verdicts = self._survey_all(exchange), self._judging, None
+        if judging and (batch := turn.batch(exchange.row.context_tokens)):
+            verdicts, _ = await judging.round(batch, exchange.row)
         exchange.decisions = {key: Decision(key) for key in exchange.undecided}
-        for survey in surveys:
-            draft = self._planner.finish(context, survey, scores[survey.draft.key], tolerance)
+        for draft in turn.drafts(verdicts, judging.tolerance if judging else None).values():
             marker_id = marker_ids(draft.key)[2]  # No store lengthens an id that is taken, so it starts long.
-            self._ever_omitted[marker_id].update(draft.omitted())
+            self._ever_omitted[marker_id].update(draft.recallable())
             exchange.decisions[draft.key] = replace(draft.freeze(marker_id), policy="snapshot")
         exchange.undecided = set()
 
     async def second_try(self, first: Exchange) -> None:
         """Falling back to the originals would hide the instability that this arm is there to show."""
 
-    def _survey_all(self, exchange: Exchange) -> tuple[Context, list[Survey]]:
+    def _survey_all(self, exchange: Exchange) -> Turn:
         request, context = exchange.request, Context()
         results: list[tuple[str, Result]] = []
         for index, item in enumerate(request.items):
@@ -78,8 +72,7 @@ class SnapshotPipeline(BenchPipeline):
                     context.add_call(event)
         may_judge = self._judging is not None and exchange.row.context_tokens >= self.settings.gate_tokens
         given = Circumstances(self._ever_omitted.get, may_judge, request.tools.has_shell)
-        return context, [
-            self._planner.survey(context, key, result, action, given)
-            for key, result in results
-            if (action := context.action_of(result))
-        ]
+        turn = Turn(self._planner, context)
+        for key, result in results:
+            turn.add(key, result, given)
+        return turn

@@ -91,7 +91,7 @@ def _cut(demo: Demo) -> Iterator[RenderableType]:
 
 def _recall(demo: Demo) -> Iterator[RenderableType]:
     recall = _first(demo, RECALL)
-    yield Text("The judge left Norway out of customs.py. Then the user asked about Norway:")
+    yield Text("The agent read customs.py for Japan, so the other bodies went. Then the user asked about Norway:")
     yield _excerpt(f"$ {recall.call}\n{recall.sent}")
     yield Text("\nLimpet put those lines in place of the echo, and the edit built on them applied.")
 

@@ -2,16 +2,15 @@
 
 import re
 
-from bench.agents.clients import Edit, ReadFile, Search, Shell, Step, Toolbox
+from bench.agents.clients import Edit, ReadFile, Shell, Step, Toolbox
 from bench.demo.project import CUSTOMS, QUOTE, RUN_TESTS
 from bench.simulator import Prompt, Reply
 
-FIX_WEIGHT = "A 2.1 kg parcel to Japan is billed as 2 kg. Fix billable_weight."
+FIX_WEIGHT = "A 2.1 kg parcel to Japan is billed as 2 kg. Fix billable_weight, and check charges_for_japan."
 RAISE_TAX = "Also, Norway's sales tax is now 25 percent."
 
 GAP = re.compile(r"limpet:recall (?P<id>\w+) (?P<first>\d+)-(?P<last>\d+)")
-_FIND_NORWAY = Search("def charges_for_norway", CUSTOMS)
-_FUNCTION_LINES = 8
+_NORWAY = re.compile(r"body of charges_for_norway\b.*(echo limpet:recall [\w -]+)")
 
 
 def _line_seen(prompt: Prompt, box: Toolbox, pattern: str) -> str | None:
@@ -27,10 +26,10 @@ def _round_up(prompt: Prompt, box: Toolbox) -> Reply:
 
 
 def _raise_tax(prompt: Prompt, box: Toolbox) -> Reply:
-    """Edits at once if the rate is in view. If not, it pays for a search and a recall."""
+    """Edits at once if the rate is in view. If not, it pays for a recall."""
     old = _line_seen(prompt, box, r" +norway_tax_percent = \d+")
     if old is None:
-        return _recall_norway(prompt, box) if box.results(prompt, _FIND_NORWAY) else box.reply(_FIND_NORWAY)
+        return _recall_norway(prompt, box)
     edit = Edit(CUSTOMS, old, re.sub(r"\d+", "25", old))
     edited = box.results(prompt, edit)
     if not edited:
@@ -39,11 +38,10 @@ def _raise_tax(prompt: Prompt, box: Toolbox) -> Reply:
 
 
 def _recall_norway(prompt: Prompt, box: Toolbox) -> Reply:
-    (first,) = map(int, re.findall(r"(\d+):def ", box.output(box.results(prompt, _FIND_NORWAY)[-1])))
-    gap = GAP.search(box.results(prompt, ReadFile(CUSTOMS))[0].text)
+    gap = _NORWAY.search(box.results(prompt, ReadFile(CUSTOMS))[0].text)
     if gap is None:
         raise LookupError("neither Norway's rate nor a marker reached the model")
-    return box.reply(Shell(f"echo limpet:recall {gap['id']} {first}-{first + _FUNCTION_LINES - 1}"))
+    return box.reply(Shell(gap[1]))
 
 
 def _report(prompt: Prompt, box: Toolbox) -> Reply:
@@ -60,5 +58,5 @@ STORY: dict[str, list[Step]] = {
         [Shell(RUN_TESTS)],
         _report,
     ],
-    RAISE_TAX: [_raise_tax] * 5,
+    RAISE_TAX: [_raise_tax] * 4,
 }

@@ -1,31 +1,25 @@
 """What the local judge keeps whatever its model says. Hindsight cannot see why an agent reads, so none is learned."""
 
-import re
 from collections import Counter
-from itertools import chain, islice
+from itertools import chain
 
 from judge.local.features import Line, Reading, SpanFeatures
-from judge.local.situation import FOREIGN_PATH, Focus, ResultFeatures, path_end
+from judge.local.situation import Focus, ResultFeatures, path_end
 from policies.actions import Action, file_name, same_file
 from policies.planner import Survey
-from policies.shell import DIFF, LOG, READ, SEARCH, FileRead
-from policies.spans import DEFINITION, Span, match_path
+from policies.shell import SEARCH, FileRead
+from policies.spans import Span, match_path
 
 NARROW_LINES = 80
 """A range no longer than this was chosen with care."""
-MAX_LISTED_FILES = 30
-"""A search that hits more files than this is too broad for each file to matter."""
 
 _CODEX_TOOLS = frozenset({"exec", "wait", "exec_command", "write_stdin", "shell", "shell_command", "local_shell"})
-_CLOSING_LINES = 3
 _RARE_USES = 10
-_MAX_WARNINGS = 20
-_WARNING = re.compile(r"\b(?:warn|WARN)(?:ing|ING)?\b|Warning\b")
 _PROSE_CHARS_PER_ARTICLE = 250
 
 
 def _is_wanted(read: FileRead, focus: Focus) -> bool:
-    """Whether it is a narrow range, a file that the human named, or a likely edit target."""
+    """Whether it is a narrow range or a likely edit target."""
     is_narrow = read.first is not None and read.last is not None and read.last - read.first < NARROW_LINES
     return is_narrow or any(
         same_file(path_end(read.path), wanted) for wanted in focus.wanted_files.get(file_name(read.path), ())
@@ -60,25 +54,6 @@ def stakes_of(result: ResultFeatures, span: SpanFeatures, lines: list[Line]) -> 
 def _reads_as_prose(lines: list[Line]) -> bool:
     text = " ".join([line.text for line in lines])
     return (text.count(" the ") + text.count(" a ")) * _PROSE_CHARS_PER_ARTICLE >= len(text)
-
-
-def landmarks(survey: Survey, spans: list[Span]) -> set[int]:
-    """Lines that let a cut result be read as an outline: signatures, headings, each file's name, a log's ending."""
-    view, kinds = survey.view, survey.action.kinds
-    lines = [(line, view.bodies[line]) for span in spans for line in range(*span)]
-    kept: set[int] = set()
-    if READ in kinds:
-        kept.update(line for line, body in lines if DEFINITION.match(body))
-    if DIFF in kinds:
-        kept.update(line for line, body in lines if body.startswith("diff --git "))
-    if SEARCH in kinds:
-        first_matches = {path: line for line, body in reversed(lines) if (path := match_path(body))}
-        own = [line for path, line in first_matches.items() if not FOREIGN_PATH.search(path)]
-        kept.update(own if len(own) <= MAX_LISTED_FILES else ())
-    if LOG in kinds:
-        kept.update(islice((line for line, body in lines if _WARNING.search(body, 0, 300)), _MAX_WARNINGS))
-        kept.update(view.content[-_CLOSING_LINES:])
-    return kept
 
 
 def likely_answers(reading: Reading, focus: Focus) -> set[int]:

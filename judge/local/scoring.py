@@ -7,12 +7,13 @@ from pathlib import Path
 
 from judge.local.features import Reading, SpanFeatures, pieces
 from judge.local.forest import Forest
-from judge.local.guards import client_stakes, landmarks, likely_answers, open_spans, stakes_of
+from judge.local.guards import client_stakes, likely_answers, open_spans, stakes_of
 from judge.local.model import SHIPPED_MODEL, load_model, probability
 from judge.local.situation import Focus, ResultFeatures, result_features
 from judge.protocol import Batch, Verdicts
 from policies.cuts import Tolerance
 from policies.planner import Survey
+from policies.spans import Span, find_spans
 from policies.vocabulary import Vocabulary
 
 TOLERANCES = {
@@ -28,13 +29,19 @@ _FIRST_SPAN_FEATURE = len(ResultFeatures._fields)
 _FIRST_LINE_FEATURE = _FIRST_SPAN_FEATURE + len(SpanFeatures._fields)
 
 
+def _in_training_sizes(survey: Survey, units: list[Span]) -> list[Span]:
+    """The open units, split as the results were that the model learned from."""
+    closed = set(range(len(survey.view))).difference(*(range(*span) for span in units))
+    return find_spans(survey.view, survey.action, closed)
+
+
 def _score_lines(forest: Forest, known: Vocabulary, focus: Focus, survey: Survey) -> Iterator[dict[int, float]]:
     """A span at a time: the probability that each line is needed. A line that is guarded has none."""
     shared = result_features(focus, survey)
     for_result = forest.narrow(forest.every_leaf, shared)
-    for spans in pieces(survey.view, open_spans(survey, focus)):
+    for spans in pieces(survey.view, _in_training_sizes(survey, open_spans(survey, focus))):
         reading = Reading(known, focus, survey.view, spans)
-        kept = landmarks(survey, spans) | likely_answers(reading, focus)
+        kept = likely_answers(reading, focus)
         for group, features in zip(reading.groups, reading.span_features(), strict=True):
             for_span = forest.narrow(for_result, features, _FIRST_SPAN_FEATURE)
             stakes = client_stakes(survey.action) * stakes_of(shared, features, group)
@@ -47,7 +54,7 @@ def _score_lines(forest: Forest, known: Vocabulary, focus: Focus, survey: Survey
 
 
 def score_batch(forest: Forest, batch: Batch, verdicts: Verdicts) -> Iterator[None]:
-    """Fill in `verdicts`, and each survey's `line_scores`. Yields wherever the work can pause."""
+    """Fill in `verdicts`. Yields wherever the work can pause."""
     focus = Focus.of(batch)
     scored = paused_at = 0
     for index, survey in enumerate(batch.surveys):
@@ -60,7 +67,7 @@ def score_batch(forest: Forest, batch: Batch, verdicts: Verdicts) -> Iterator[No
             if scored - paused_at >= _LINES_BETWEEN_PAUSES:
                 paused_at = scored
                 yield
-        survey.line_scores = by_line
+        verdicts.line_scores[index] = by_line
         for place, span in enumerate(survey.spans[:MAX_LINES]):
             verdicts.scores[index, place] = 1 - prod([1 - by_line.get(line, 1.0) for line in range(*span)])
 

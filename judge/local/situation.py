@@ -63,7 +63,7 @@ class Focus:
     note_stems: set[str]
     task_stems: set[str]
     wanted_files: dict[str, set[str]]
-    """By name, the `path_end` of files that the human named, or that the agent changed or spoke of changing."""
+    """By name, the `path_end` of files that the agent changed or spoke of changing."""
     noted_files: set[str]
     edited_files: set[str]
     parallel_results: int
@@ -78,7 +78,7 @@ class Focus:
         calls = "\n".join((action.command or action.query)[:500] for action in actions[:_RECENT_STEPS])
         edited = [path for action in actions for path in action.changes]
         wanted: dict[str, set[str]] = {}
-        for path in (*edited, *_paths_in(asked), *(_paths_in(last_note) if _PLANS_EDIT.search(last_note) else ())):
+        for path in (*edited, *(_paths_in(last_note) if _PLANS_EDIT.search(last_note) else ())):
             wanted.setdefault(file_name(path), set()).add(path_end(path))
         asked_names = _identifiers(asked)
         return cls(

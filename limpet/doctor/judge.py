@@ -34,7 +34,7 @@ def _made_up_batch() -> Batch:
     context.add_text(Text("human", "Fix the rounding in step_3."))
     context.add_call(Call("call", "Read", '{"file_path": "steps.py"}', {"file_path": "steps.py"}))
     body = "".join(f"    total += round(amounts[{line}] * rate, 2)\n" for line in range(10))
-    result = Result("call", ("".join(f"def step_{number}(amounts, rate):\n{body}\n" for number in range(8)),))
+    result = Result("call", ("".join(f"def step_{number}(amounts, rate):\n{body}\n" for number in range(12)),))
     given = Circumstances(lambda _: None, may_judge=True)
     return Batch(context, [Planner(Rules()).survey(context, "key", result, context.steps[0].action, given)], 0)
 

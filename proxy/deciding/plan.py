@@ -6,12 +6,12 @@ from functools import partial
 from logging import ERROR
 
 from judge.protocol import Batch, Verdicts
+from judge.turn import Turn
 from policies.context import Context
-from policies.conversation import Result
 from policies.decision import Decision, Omitted, render
 from policies.draft import Draft
 from policies.epoch import index_note
-from policies.planner import Circumstances, Planner, Survey
+from policies.planner import Circumstances, Planner
 from proxy.base.logs import log
 from proxy.deciding.contexts import Contexts, add_decided
 from proxy.deciding.judging import Judging
@@ -51,10 +51,7 @@ class Plan:
         keys = (slot.key for item in placed.request.items[self._answered :] for slot in item.slots)
         self._why_kept = {key: PLANNING_ERROR for key in keys if key not in in_force.decisions}
         """For each new result, why it is kept if it gets no draft."""
-        self._context: Context | None = None
-        self._results: list[tuple[str, Result]] = []
-        """The last turn's results in order, decided or not."""
-        self._surveys: dict[str, Survey] = {}
+        self._turn: Turn | None = None
 
     def survey(self) -> None:
         try:
@@ -68,63 +65,59 @@ class Plan:
     @property
     def batch(self) -> Batch | None:
         """What the judge is to score, if anything."""
-        if self._context is None or not self._to_judge:
-            return None
         secrets = credentials_in(self._placed.incoming.headers)
-        return Batch(self._context, self._to_judge, self._placed.row.context_tokens, secrets)
+        return self._turn.batch(self._placed.row.context_tokens, secrets) if self._turn else None
 
     @property
     def judged_spans(self) -> list[list[tuple[str, int, int]]]:
         """The (key, first line, last line) of each span in the batch, by survey."""
         return [
             [(one.draft.key, one.view.numbers[start], one.view.numbers[stop - 1]) for start, stop in one.spans]
-            for one in self._to_judge
+            for one in (self._turn.to_judge if self._turn else ())
         ]
 
     def drafts(self, verdicts: Verdicts | None) -> list[tuple[Draft, str]]:
         """A draft for each new result, with its label."""
-        drafts: dict[str, Draft] = {}
-        try:
-            drafts = self._finish(self._context, verdicts or Verdicts()) if self._context else {}
-        except Exception as error:
-            self._give_up(error)
-        return [
-            (drafts[key], self._surveys[key].action.label) if key in drafts else (self._planner.keep(key, why), "")
-            for key, why in self._why_kept.items()
-        ]
+        drafts: dict[str, tuple[Draft, str]] = {}
+        if turn := self._turn:
+            judge = self._judging.judge if self._judging else None
+            try:
+                tolerance = judge.tolerance(self._placed.settings.level) if judge else None
+                planned = turn.drafts(verdicts, tolerance, judge.name if judge else None)
+                for key, draft in planned.items():  # A planner from outside Limpet may not prove its drafts.
+                    render(draft.freeze(None).edits, turn.surveys[key].result.parts)
+                drafts = {key: (draft, turn.surveys[key].action.label) for key, draft in planned.items()}
+            except Exception as error:
+                self._give_up(error)
+        return [drafts.get(key) or (self._planner.keep(key, why), "") for key, why in self._why_kept.items()]
 
     def committed(self, frozen: Mapping[str, Decision]) -> None:
         """The drafts were frozen as they are, so the context can serve the conversation's next request."""
-        if self._context is None:
+        if self._turn is None:
             return
         try:
-            for key, survey in self._surveys.items():
-                self._context.add_decision(survey.action, survey.view, frozen[key])
+            self._turn.frozen(frozen)
         except Exception as error:
             log(ERROR, "a context could not be extended", error)
         else:
-            self._contexts.give_back(self._placed.request, self._in_force, self._context)
-
-    @property
-    def _to_judge(self) -> list[Survey]:
-        return [survey for survey in self._surveys.values() if survey.spans]
+            self._contexts.give_back(self._placed.request, self._in_force, self._turn.context)
 
     def _give_up(self, error: Exception) -> None:
         log(ERROR, "planning failed, so the new results are kept", error)
-        self._context, self._surveys = None, {}
+        self._turn = None
 
     def _survey(self) -> None:
-        context, self._results = self._contexts.take(self._placed.request, self._in_force, self._answered)
-        given = self._circumstances(context)
-        for key, result in self._results:
-            if key in self._why_kept and (action := context.action_of(result)):
-                is_secret = shows_credential(result, self._placed.incoming.headers)  # What is omitted is stored.
-                allowed = replace(given, hold="holds a credential") if is_secret else given
-                self._surveys[key] = self._planner.survey(context, key, result, action, allowed)
-            elif key in self._why_kept:
+        context, results = self._contexts.take(self._placed.request, self._in_force, self._answered)
+        turn, given = Turn(self._planner, context), self._circumstances(context)
+        for key, result in results:
+            if key not in self._why_kept:
+                turn.add_decided(partial(add_decided, context, self._in_force, key, result))
+                continue
+            is_secret = shows_credential(result, self._placed.incoming.headers)  # What is omitted is stored.
+            if not turn.add(key, result, replace(given, hold="holds a credential") if is_secret else given):
                 self._why_kept[key] = "its call is unknown"
-        self._context = context
-        self._add_index(context)
+        self._add_index(turn)
+        self._turn = turn
 
     def _circumstances(self, context: Context) -> Circumstances:
         request, row, judging = self._placed.request, self._placed.row, self._judging
@@ -137,7 +130,9 @@ class Plan:
 
     def _look_up(self, context: Context, marker_id: str) -> Omitted | None:
         frozen = self._store.decisions.by_marker(marker_id)
-        return frozen.omitted if frozen and (marker_id in context.marker_ids or self._is_out_of_sight(frozen)) else None
+        if frozen and (marker_id in context.marker_ids or self._is_out_of_sight(frozen)):
+            return {**frozen.omitted, **frozen.between}
+        return None
 
     def _is_out_of_sight(self, frozen: Frozen) -> bool:
         """Whether a marker lies in history that the provider holds or has summarised in ciphertext."""
@@ -148,29 +143,11 @@ class Plan:
         is_hidden = request.held.is_partial or summary is not None
         return is_hidden and frozen.decision.key in carried(self._placed.row.conversation or "")
 
-    def _add_index(self, context: Context) -> None:
+    def _add_index(self, turn: Turn) -> None:
         """A move often comes with a human's message, so its index waits for the next new result."""
-        survey = next((one for one in reversed(self._surveys.values()) if one.result.parts), None)
+        survey = next((one for one in reversed(turn.surveys.values()) if one.result.parts), None)
         moves = self._in_force.regime.moves
-        if survey and moves and moves[-1].anchor not in context.indexed_moves:
+        if survey and moves and moves[-1].anchor not in turn.context.indexed_moves:
             # Earlier moves are listed again, since this one may have cleared their index.
             entries = [entry for move in moves for entry in move_in(move)["index"]]
             survey.draft.additions += index_note(survey.result, moves[-1].anchor, entries) if entries else []
-
-    def _finish(self, context: Context, verdicts: Verdicts) -> dict[str, Draft]:
-        judged, judging = self._to_judge, self._judging
-        scores: dict[str, dict[int, float]] = {survey.draft.key: {} for survey in judged}
-        for (index, span), score in verdicts.scores.items():
-            scores[judged[index].draft.key][span] = score
-        for survey in judged:
-            survey.draft.judge = judging.judge.name if judging else None
-            survey.draft.note = survey.draft.note if scores[survey.draft.key] else "the judge gave no verdict"
-        drafts: dict[str, Draft] = {}
-        tolerance = judging.judge.tolerance(self._placed.settings.level) if judging else None
-        for key, result in self._results:
-            if key in self._surveys and key not in drafts:
-                drafts[key] = self._planner.finish(context, self._surveys[key], scores.get(key, {}), tolerance)
-                render(drafts[key].freeze(None).edits, result.parts)  # A committed decision has to render for ever.
-            elif key in self._in_force.decisions:
-                add_decided(context, self._in_force, key, result)
-        return drafts

@@ -126,7 +126,12 @@ def _frozen_in(memory: Memory, phrases: Sequence[str], result_keys: set[str]) ->
             )
         for key, conversation in rows:
             if conversation not in conversations and (frozen := store.decisions.by_key(key)):
-                kept = [frozen.label, *frozen.omitted.values(), *(edit.text for edit in frozen.decision.edits)]
+                kept = [
+                    frozen.label,
+                    *frozen.omitted.values(),
+                    *frozen.between.values(),
+                    *(edit.text for edit in frozen.decision.edits),
+                ]
                 if (key in own and frozen.omitted) or any(holds("\n".join(kept), phrase) for phrase in phrases):
                     conversations.add(conversation)
     return sorted(conversations)

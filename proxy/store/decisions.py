@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from policies.decision import Decision, Omitted
@@ -22,6 +23,8 @@ class Frozen(NamedTuple):
     label: str
     created_at: float
     conversation: str | None
+    between: Omitted = MappingProxyType({})
+    """The lines between its gaps, which a recall over several gaps returns too."""
 
 
 class State(NamedTuple):
@@ -93,7 +96,7 @@ class Decisions:
         body = codec.encode(decision)
         self._db.run(
             "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            *(draft.key, decision.marker_id, body, codec.checksum(draft.key, body), codec.pack(draft.omitted())),
+            *(draft.key, decision.marker_id, body, codec.checksum(draft.key, body), codec.pack(draft.recallable())),
             *(label if decision.edits or decision.shadow else "", now, conversation),
         )
         return decision
@@ -107,7 +110,9 @@ class Decisions:
             return None
         *stored, omitted, label, created_at, conversation = rows[0]
         try:
-            lines = codec.unpack(omitted) if omitted else {}
-            return Frozen(codec.decode(*stored), lines, label, created_at, conversation)
+            decision, lines = codec.decode(*stored), dict(codec.unpack(omitted) if omitted else {})
         except codec.Damaged as error:
             raise self._db.damaged(error) from error
+        numbers = (number for gap in decision.omissions for number in range(gap.first, gap.last + 1))
+        hidden = {number: lines.pop(number) for number in numbers if number in lines}
+        return Frozen(decision, hidden, label, created_at, conversation, lines)

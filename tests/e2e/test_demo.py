@@ -20,7 +20,7 @@ def test_it_tells_the_story_whatever_the_users_settings_and_leaves_nothing_behin
         theirs = {"HTTP_PROXY": dead, "LIMPET_POLICY": "off", "PYTHONIOENCODING": "ascii", "PYTHONSAFEPATH": "1"}
         done = demo(COLUMNS="80", TMPDIR=str(private_home), **theirs)
     assert (done.returncode, done.stderr) == (0, "")
-    for shown in ("lines of noise out", "repeated lines out", "lines judged out", "8 lines recalled", "Simulated"):
+    for shown in ("lines of noise out", "repeated lines out", "lines judged out", "6 lines recalled", "Simulated"):
         assert shown in done.stdout
     assert done.stdout.count("All 81 tests pass.") == 2 and "norway_tax_percent = 10" in done.stdout
     assert all(len(line) <= 80 and line == line.rstrip() for line in done.stdout.splitlines())
@@ -29,7 +29,7 @@ def test_it_tells_the_story_whatever_the_users_settings_and_leaves_nothing_behin
 
 def test_json_and_a_kept_folder_that_is_never_overwritten(tmp_path):
     report = json.loads(demo("--json", "--out", tmp_path).stdout)
-    assert report["with_limpet"]["requests"] == report["without_limpet"]["requests"] + 2  # A search and a recall.
+    assert report["with_limpet"]["requests"] == report["without_limpet"]["requests"] + 1  # The recall.
     assert report["with_limpet"]["requests"] == len(list((tmp_path / "run/requests").iterdir()))
     assert report["with_limpet"]["usd"] < report["without_limpet"]["usd"]
     assert report["audit"]["verdict"] == "pass" and report["audit"]["totals"]["replayed"]

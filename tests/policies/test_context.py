@@ -12,10 +12,10 @@ def test_instructions_are_only_what_the_human_typed():
 
 
 def test_only_what_is_shown_or_written_is_known():
-    session = Session(KeywordJudge("step_0("), task="See parse_total.")
-    session.read("a.py", source())
+    session = Session(KeywordJudge(), task="See parse_total and step_0.")
+    session.read("a.py", [*source(), "    return hidden_total"])
     assert {"parse_total", "step_0"} <= session.context.known.words
-    assert "step_5" not in session.context.known.words
+    assert "hidden_total" not in session.context.known.words
 
 
 def test_a_line_is_the_same_in_a_read_a_search_and_a_diff():

@@ -2,15 +2,15 @@ import pytest
 
 from tests.support.planning import KeywordJudge, Session, code_mode, codex_plain, script, source
 
-LOG = "\n".join(f"step {number} of the build used the cached toolchain" for number in range(60))
+LOG = "\n".join(f"step {number} of the build used the cached toolchain" for number in range(50))
 
 
 def session():
     return Session(KeywordJudge())
 
 
-def test_a_log_with_no_sign_of_failure_is_judged():
-    assert session().bash("make", f"{LOG}\n0 errors, error handling is on").reasons == {"judge"}
+def test_words_about_errors_are_no_failure():
+    assert session().bash("make", f"{LOG}\n0 errors, error handling is on").decision.note != "failed"
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,8 @@ def test_a_log_with_no_sign_of_failure_is_judged():
 )
 def test_failure_is_told_from_the_text_with_no_flag(line):
     sent = session().bash("make 2>&1 | cat", f"{LOG}\n{line}\ndone")
-    assert (sent.is_whole, sent.decision.note) == (True, "failed")
+    assert sent.decision.note == "failed"
+    assert sent.text.endswith("\n".join([*LOG.split("\n")[-15:], line, "done"]))
 
 
 @pytest.mark.parametrize(
@@ -63,13 +64,14 @@ def test_a_failure_seen_before_keeps_its_traceback_and_loses_only_passing_tests(
 def test_far_from_the_failure_a_repeat_may_go():
     text = "\n".join([*source(20), "error: linking failed"])
     conversation = session()
-    conversation.bash("make", text)
-    sent = conversation.bash("make all", text)
+    conversation.bash("./link", text)
+    sent = conversation.bash("./link all", text)
     assert sent.reasons == {"repeat"}
     assert sent.text.endswith(text[text.index("def step_17") :])
 
 
 def test_a_saved_log_is_judged_but_its_failures_stay():
-    sent = session().bash("cat build.log", f"{LOG}\nERROR disk full\n{LOG.upper()}")
+    steps = [f"step {number} of the build used the cached toolchain" for number in range(600)]
+    sent = session().bash("cat build.log", "\n".join([*steps[:300], "ERROR disk full", *steps[300:]]))
     assert sent.reasons == {"judge"}
-    assert "toolchain\nERROR disk full\nSTEP 0" in sent.text
+    assert "toolchain\nERROR disk full\nstep 300" in sent.text

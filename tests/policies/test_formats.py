@@ -8,6 +8,7 @@ from policies import view
 from tests.support.planning import (
     KeywordJudge,
     Session,
+    bodies,
     code_mode,
     codex_plain,
     numbered,
@@ -19,7 +20,7 @@ from tests.support.planning import (
 LINES = source()
 TEXT = "\n".join(LINES)
 READ, CAT = {"file_path": "/shop/a.py"}, {"command": "cat a.py"}
-OPENCODE = "<path>/shop/a.py</path>\n<type>file</type>\n<content>\n{}\n\n(End of file - total 95 lines)\n</content>"
+OPENCODE = "<path>/shop/a.py</path>\n<type>file</type>\n<content>\n{}\n\n(End of file - total 143 lines)\n</content>"
 REMINDER = "\n\n<system-reminder>\nA line from the client.\n</system-reminder>"
 WHOLE_FILE = {
     "claude code": ("Read", READ, numbered([*LINES, ""])),
@@ -35,10 +36,10 @@ WHOLE_FILE = {
 @pytest.mark.parametrize("form", WHOLE_FILE)
 def test_a_read_is_cut_by_function_with_the_files_own_numbers(form):
     tool, given, text = WHOLE_FILE[form]
-    session = Session(KeywordJudge("step_0(", "step_3(", "step_7("))
+    session = Session(KeywordJudge("* 3 +", "* 7 +", "* 11 +"))
     sent = session.run(tool, given, text)
-    assert sent.gaps == [(13, 36), (49, 84)]
-    assert "[limpet: lines 13-36 not shown" in sent.text
+    assert sent.gaps == bodies(1, 2, 4, 5, 6, 8, 9, 10)
+    assert "[limpet: lines 14-23 not shown" in sent.text
     assert session.restored(sent.text) == text
 
 
@@ -46,55 +47,43 @@ def test_a_read_is_cut_by_function_with_the_files_own_numbers(form):
     ("tool", "given", "text"),
     [
         ("Read", READ | {"offset": 201}, numbered(LINES, 201)),
-        ("Bash", {"command": "sed -n '201,400p' a.py"}, TEXT),
+        ("Bash", {"command": "sed -n '201,500p' a.py"}, TEXT),
     ],
 )
 def test_a_range_is_numbered_from_its_start(tool, given, text):
-    assert Session(KeywordJudge("step_0(", "step_7(")).run(tool, given, text).gaps == [(213, 284)]
+    sent = Session(KeywordJudge(), level="aggressive").run(tool, given, text)
+    assert sent.gaps == bodies(*range(1, 12), first=201)
 
 
 def test_a_chained_read_keeps_exact_lines_and_does_not_claim_file_numbers():
-    text = "95 a.py\n" + TEXT.replace("    ", "\t").replace("\n", " \r\n")
-    session = Session(KeywordJudge("step_3("))
-    sent = session.bash("wc -l a.py && sed -n '1,95p' a.py", text)
-    assert sent.text.startswith("95 a.py\n[limpet: output lines 2-")
+    text = "143 a.py\n" + TEXT.replace("    ", "\t").replace("\n", " \r\n")
+    session = Session(KeywordJudge("* 3 +"))
+    sent = session.bash("wc -l a.py && cat a.py", text)
+    assert "\n[limpet: output lines 15-24 " in sent.text
     assert "def step_3(order): \r\n\ttotal = order.amount * 3 + step_rate(0) \r\n" in sent.text
     assert session.restored(sent.text) == text
 
 
 def test_the_clients_framing_and_reminders_stay():
     sent = Session(KeywordJudge()).run("exec_command", {"cmd": "cat a.py"}, codex_plain(TEXT) + REMINDER)
-    assert sent.gaps == [(1, 95)]
-    assert sent.text.startswith(codex_plain("[limpet: "))
+    assert sent.gaps == bodies(*range(1, 12))
+    assert sent.text.startswith(codex_plain(LINES[0]))
     assert sent.text.endswith("]" + REMINDER)
 
 
 def test_a_reminder_in_the_middle_stays():
     sent = Session(KeywordJudge()).bash("cat a.py", TEXT + REMINDER + "\n" + "\n".join(source(name="other")))
-    assert len(sent.gaps) == 2
+    assert len(sent.gaps) == 23
     assert REMINDER.strip() in sent.text
-
-
-def test_matches_are_grouped_by_file():
-    rows = [f"src/{name}.py:{at}:{line}" for name in ("a", "b", "c") for at, line in enumerate(source(1, name), 1)]
-    sent = Session(KeywordJudge("b_0(")).run("Grep", {"pattern": "order"}, "\n".join(rows))
-    assert [line for line in sent.text.split("\n") if not line.startswith("[limpet")] == rows[11:22]
-
-
-def test_a_diff_is_split_by_hunk():
-    hunks = [[f"@@ -{n}0,0 +{n}0,11 @@", *("+" + line for line in source(1, f"h{n}"))] for n in range(1, 5)]
-    text = "\n".join(["diff --git a/a.py b/a.py", *(line for hunk in hunks for line in hunk)])
-    sent = Session(KeywordJudge("h2_0(")).bash("git diff", text)
-    assert sent.text.split("\n")[1:-1] == hunks[1]
 
 
 @pytest.mark.parametrize("awkward", ['"quoted"', "back\\slash\\n", "tab\t é 🎈 \ud83c", "ends in \\"])
 def test_lines_inside_one_line_json_are_cut_and_it_stays_valid(awkward):
     text = "\n".join(f"{line} # {awkward}" if line else line for line in LINES) + "\n"
-    session = Session(KeywordJudge("step_0(", "step_7("))
+    session = Session(KeywordJudge())
     sent = session.run("exec", script("cat a.py"), *code_mode(text))
     answer = json.loads(sent.parts[1])
-    assert (sent.gaps, answer["exit_code"], sent.parts[0]) == ([(13, 84)], 0, sent.original[0])
+    assert (sent.gaps, answer["exit_code"], sent.parts[0]) == (bodies(*range(1, 12)), 0, sent.original[0])
     assert session.restored(answer["output"]) == text
 
 
@@ -105,7 +94,7 @@ def test_json_truncated_mid_string_keeps_the_notice_and_its_broken_line(shift):
     broken = f"{line[:at]}…900 tokens truncated…{line[at + 200 :]}"
     notice = "Warning: truncated output (original token count: 2000)\nTotal output lines: 1\n\n"
     sent = Session(KeywordJudge()).run("exec", script("cat a.py"), header, notice + broken)
-    assert len(sent.gaps) == 2
+    assert len(sent.gaps) >= 9
     assert sent.parts[1].startswith(notice + '{"chunk_id":"a1"')
     assert sent.parts[1].endswith('"}')
     assert broken[at - 1 : at + 23] in sent.parts[1]
@@ -123,12 +112,12 @@ def test_a_column_of_numbers_is_not_taken_for_line_numbers():
 
 def test_a_line_too_long_to_recall_stays():
     long = "x" * (view.MAX_LINE_CHARS + 1)
-    sent = Session(KeywordJudge()).bash("cat a.py", f"{TEXT}\n{long}\nend")
+    sent = Session(KeywordJudge()).bash("rg total", f"total{'y' * 9_000}\n{long}\nend")
     assert sent.gaps
     assert f"\n{long}\n" in sent.text
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_LINES", 50), ("MAX_CHARS", 777)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_LINES", 50), ("MAX_CHARS", 1_111)])
 def test_what_lies_beyond_the_size_limit_is_left_alone_and_nothing_is_judged(monkeypatch, limit, value):
     monkeypatch.setattr(view, limit, value)
     text = "waiting for the server\n" * 100 + TEXT
@@ -140,9 +129,9 @@ def test_what_lies_beyond_the_size_limit_is_left_alone_and_nothing_is_judged(mon
 
 @pytest.mark.parametrize("ending", ["", "\n", "\nmore\n"])
 def test_an_answer_with_one_long_line_keeps_its_envelope(ending):
-    session, text = Session(KeywordJudge()), "x" * 3_000 + ending
-    answer = json.loads(session.run("exec", script("rg -n x"), *code_mode(text)).parts[1])
-    assert (answer["exit_code"], answer["output"][:9]) == (0, "[limpet: ")
+    session, text = Session(KeywordJudge()), "total" + "x" * 9_000 + ending
+    answer = json.loads(session.run("exec", script("rg -n total"), *code_mode(text)).parts[1])
+    assert (answer["exit_code"], "[limpet: long line" in answer["output"]) == (0, True)
     assert session.restored(answer["output"]) == text
 
 

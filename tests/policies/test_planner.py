@@ -1,13 +1,10 @@
-from itertools import groupby, product
 from math import nan
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from policies.cuts import Tolerance, best_stretches
+from policies.cuts import Tolerance
 from policies.gate import context_tokens
-from tests.support.planning import KeywordJudge, Session, source
+from tests.support.planning import KeywordJudge, Session, bodies, source
 
 LINES = source()
 LOG = "\n".join(f"test shop::case_{number} ... ok" for number in range(60))
@@ -15,8 +12,8 @@ LOG = "\n".join(f"test shop::case_{number} ... ok" for number in range(60))
 
 def three_results(policy):
     """One for the judge, a repeat of what it kept, and noise."""
-    session = Session(KeywordJudge("step_0(", "step_1("), policy=policy)
-    return [session.read("a.py", LINES), session.read("b.py", LINES[:24]), session.bash("cargo test", LOG)]
+    session = Session(KeywordJudge(), policy=policy)
+    return [session.read("a.py", LINES), session.read("b.py", LINES[:13]), session.bash("cargo test", LOG)]
 
 
 @pytest.mark.parametrize(
@@ -38,7 +35,7 @@ def test_shadow_records_what_sticky_would_cut():
 
 
 def test_nothing_is_judged_below_the_gate_or_the_size_floor():
-    assert Session().survey([("Bash", {"command": "cat a"}, ["\n".join(LINES)])])[0].spans == []
+    assert Session().survey([("Bash", {"command": "cat a.py"}, ["\n".join(LINES)])])[0].spans == []
     assert Session(KeywordJudge(), min_judged_chars=10_000).read("a.py", LINES).is_whole
 
 
@@ -51,30 +48,31 @@ def gaps_for(scores, tolerance, line_scores=None):
     ]
 
 
-@pytest.mark.parametrize("score", [0.2, -0.1, 1.5, nan])
-def test_a_span_with_a_high_or_senseless_score_or_none_is_kept(score):
-    assert gaps_for({0: 0.0, 1: score, 2: 0.0, 99: 0.0}, Tolerance(0.1, 0)) == [(1, 12), (25, 36)]
+ALL_SAFE = dict.fromkeys(range(11), 0.0)
+
+
+@pytest.mark.parametrize("score", [0.2, -0.1, 1.5, nan, None])
+def test_a_unit_with_a_high_or_senseless_score_or_none_is_kept(score):
+    scores = dict.fromkeys((0, *range(2, 11), 99), 0.0) | ({} if score is None else {1: score})
+    assert gaps_for(scores, Tolerance(0.1, 0)) == bodies(1, *range(3, 12))
 
 
 def test_a_cut_must_pay_for_its_risk():
-    assert gaps_for({1: 0.05}, Tolerance(0.1, 1_000)) == [(13, 24)]
-    assert gaps_for({1: 0.05}, Tolerance(0.1, 10_000)) == []
+    assert gaps_for(ALL_SAFE | {0: 0.05}, Tolerance(0.1, 1_000))[0] == bodies(1)[0]
+    assert gaps_for(ALL_SAFE | {0: 0.05}, Tolerance(0.1, 10_000))[0] == bodies(2)[0]
 
 
-def test_line_scores_stand_in_for_spans_only_if_the_verdict_arrived():
-    by_line = dict.fromkeys(range(15, 30), 0.0)
-    assert gaps_for({1: 1.0}, Tolerance(0.1, 1_000), by_line) == [(16, 30)]
+def test_a_judged_result_saves_a_fifth_and_1500_characters_or_is_not_cut():
+    assert gaps_for(dict.fromkeys(range(4), 0.0), Tolerance(0.1, 0)) == []
+    assert len(gaps_for(dict.fromkeys(range(6), 0.0), Tolerance(0.1, 0))) == 6
+    constants = [f"LIMIT_{number} = {'9' * 60}" for number in range(300)]
+    assert Session(KeywordJudge()).read("a.py", LINES + constants).is_whole
+
+
+def test_line_scores_stand_in_for_a_units_only_if_the_verdict_arrived_and_one_needed_line_keeps_it_whole():
+    by_line = {line: 0.0 for line in range(len(LINES)) if line != 15}
+    assert gaps_for(dict.fromkeys(range(11), 1.0), Tolerance(0.1, 1_000), by_line) == bodies(*range(2, 12))
     assert gaps_for({}, Tolerance(0.1, 1_000), by_line) == []
-
-
-@given(st.lists(st.integers(-9, 9), max_size=8), st.integers(0, 12))
-def test_the_chosen_stretches_are_the_best_possible(gains, cost):
-    def worth(mask):
-        gaps = sum(is_cut for is_cut, _ in groupby(mask))
-        return sum(gain for gain, is_cut in zip(gains, mask, strict=True) if is_cut) - cost * gaps
-
-    chosen = sum(sum(gains[start:stop]) - cost for start, stop in best_stretches(gains, cost))
-    assert chosen == max(map(worth, product((False, True), repeat=len(gains))))
 
 
 def test_the_gate_adds_an_estimate_of_what_is_new_to_the_reported_count():

@@ -7,6 +7,9 @@ import re
 import pytest
 
 from policies.cuts import Tolerance
+from policies.epoch import index_note
+from policies.escapes import is_json
+from policies.planner import Planner
 from tests.support.planning import RECALL, Session, code_mode, codex_plain, numbered, script, source
 
 ODD_LINES = [
@@ -14,12 +17,21 @@ ODD_LINES = [
     *("ERROR disk full", "diff --git a/uv.lock b/uv.lock", "@@ -1 +1 @@", "a.py:3:match", "Output:", "--"),
     *("…12 tokens truncated…", "<system-reminder>note</system-reminder>", "limpet:recall abcd 1-2"),
 ]
-BLOCKS = [*(source(1, f"block{n}") for n in range(6)), [f"test shop::case_{n} ... ok" for n in range(15)]]
-COMMANDS = ["cat a.py", "sed -n '20,900p' a.py", "make", "rg -n x", "git diff", "cat a.py; cat b.py"]
+BLOCKS = [
+    *(source(1, f"block{n}") for n in range(4)),
+    ["def step_0(): pass", *source(11, "long")],
+    [f"test shop::case_{n} ... ok" for n in range(25)],
+    [f"src/shop/{name}.py:{n}:total = {n}" for name in ("orders", "carts") for n in range(1, 12)],
+    [f"vendor/money.go:{n}:total := round({n})" for n in range(1, 15)],
+    ["src/app.js:1:" + "a;" * 2_500 + "total" + "b;" * 50],
+    ["\r".join(f"Receiving objects: {share}%" for share in range(60))],
+    json.dumps({"name": "shop", "parts": source(2)}, indent=1).split("\n"),
+]
+COMMANDS = ["cat a.py", "cat a.py", "make", "rg -n total", "git diff", "cat a.py; cat b.py", "make | tee a.py"]
 
 
 class RandomJudge:
-    tolerance = Tolerance(0.6, 100)
+    tolerance = Tolerance(0.8, 100)
 
     def __init__(self, seed):
         self.seed = seed
@@ -35,8 +47,10 @@ class RandomJudge:
 def random_step(chance):
     """A call, its result, and how to get the tool's own text out of the forwarded parts."""
     lines = []
-    for _ in range(chance.randint(0, 14)):
-        lines += chance.choice(BLOCKS)[chance.randint(0, 3) :] + chance.choices(ODD_LINES, k=chance.randint(0, 2))
+    for _ in range(chance.choice([0, 1, 1, 3, 9])):
+        lines += chance.choice(BLOCKS)[chance.choice([0, 0, 0, 2]) :] + chance.choices(
+            ODD_LINES, k=chance.randint(0, 2)
+        )
     text, command = "\n".join(lines), chance.choice(COMMANDS)
     return chance.choice(
         [
@@ -48,17 +62,39 @@ def random_step(chance):
     )
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_kept_lines_and_recalls_add_up_to_the_original(seed):
-    chance, session, gaps = random.Random(seed), Session(RandomJudge(seed)), 0
-    for _ in range(10):
-        tool, given, parts, text_of = random_step(chance)
-        sent = session.run(tool, given, *parts)
-        assert session.restored(text_of(sent.parts)) == text_of(parts)
-        assert all(edit.saved > 0 for edit in sent.decision.edits)
-        assert text_of(sent.parts).count("ERROR disk full") == text_of(parts).count("ERROR disk full")
-        gaps += len(sent.gaps)
-    assert gaps
+def without_notes(text):
+    return re.sub(
+        r"\[limpet: (?:WARNING|old results were).*?\]\n|\n?\[limpet: (?:WARNING|old results were).*?\]", "", text
+    )
+
+
+class Indexing(Planner):
+    """Adds an index to some results, as a move of the clearing boundary does."""
+
+    def survey(self, context, key, result, action, given):
+        survey = super().survey(context, key, result, action, given)
+        if key[0] in "0123" and not action.echoes_recall:
+            survey.draft.additions += index_note(result, "move", [("abcd", "cat a.py")])
+        return survey
+
+
+@pytest.mark.parametrize("first_seed", range(0, 120, 40))
+def test_every_mix_of_edits_keeps_json_valid_and_adds_up_to_the_original(first_seed):
+    reasons = set()
+    for seed in range(first_seed, first_seed + 40):
+        chance, session = random.Random(seed), Session(RandomJudge(seed))
+        session.planner = Indexing(session.planner.rules)
+        for _ in range(8):
+            tool, given, parts, text_of = random_step(chance)
+            sent = session.run(tool, given, *parts)
+            assert "unproven" not in sent.decision.note
+            assert [is_json(part) for part in sent.parts] == [is_json(part) for part in parts]
+            if not is_json(text_of(parts).strip()) or not sent.reasons & {"warning", "index"}:
+                assert without_notes(session.restored(text_of(sent.parts))).strip() == text_of(parts).strip()
+            assert all(edit.saved > 0 for edit in sent.decision.omissions)
+            assert text_of(sent.parts).count("ERROR disk full") == text_of(parts).count("ERROR disk full")
+            reasons |= sent.reasons
+    assert reasons >= {"repeat", "noise", "judge", "fold", "shortened", "index"}
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -70,14 +106,15 @@ def test_a_restart_changes_no_later_decision(seed):
         assert restarted.run(tool, given, *parts).decision == steady.run(tool, given, *parts).decision
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 def test_every_line_hidden_as_a_repeat_is_visible_above(seed):
     chance, session, shown, checked = random.Random(seed), Session(RandomJudge(seed)), set(), 0
-    for _ in range(10):
+    for _ in range(25):
         tool, given, parts, text_of = random_step(chance)
         sent = session.run(tool, given, *parts)
+        shown.update(text_of(parts).split("\n") if "fold" in sent.reasons else ())
         for line in text_of(sent.parts).split("\n"):
-            if line.startswith("[limpet: ") and "same as" in line:
+            if line.startswith("[limpet: ") and "same as" in line and "but for times" not in line:
                 marker_id, first, last = RECALL.search(line).groups()
                 hidden = [text for at, text in session.omitted[marker_id].items() if int(first) <= at <= int(last)]
                 assert set(map(without_number, hidden)) <= shown

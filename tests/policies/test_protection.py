@@ -64,17 +64,17 @@ def test_what_the_user_protects_is_never_cut(tool, given, rules):
     assert sent_twice(tool, given, **rules).is_whole
 
 
-@pytest.mark.parametrize(
-    ("command", "header", "form"),
-    [("rg -n total", "", "{0}:{1}:{2}"), ("git diff", "diff --git a/{0} b/{0}\n", "+{2} {0}")],
-)
-def test_a_protected_files_lines_stay_in_searches_and_diffs(command, header, form):
-    def section(path):
-        return header.format(path) + "\n".join(form.format(path, at, line) for at, line in enumerate(source(3), 1))
+def test_a_protected_files_lines_stay_as_they_are_in_searches_and_diffs():
+    def matches(path):
+        return "\n".join(f"{path}:{at}:{line}" for at, line in enumerate(source(5), 1))
 
-    text = "\n".join(map(section, ("a.py", "db/schema.sql", "b.py")))
-    sent = sent_twice("Bash", {"command": command}, text, protect_paths=("*.sql",))
-    assert sent.text.split("\n")[1:-1] == section("db/schema.sql").split("\n")
+    def changes(path):
+        return f"diff --git a/{path} b/{path}\n@@ -0,0 +1,59 @@\n" + "\n".join(f"+{line} {path}" for line in source(5))
+
+    for command, section in (("rg -n total", matches), ("git diff", changes)):
+        text = "\n".join(map(section, ("src/shop/a.py", "db/schema.sql", "src/shop/b.py")))
+        sent = sent_twice("Bash", {"command": command}, text, protect_paths=("*.sql",))
+        assert [section(path) in sent.text for path in ("src/shop/a.py", "db/schema.sql")] == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,14 @@ import pytest
 
 from tests.support.planning import RECALL, KeywordJudge, Session, code_mode, codex_plain, numbered, script, source
 
-LINES = source()
+BODY = [f"    total = order.amount * {part} + other_rate({part})" for part in range(72)]
+LINES = [*source(1), "def other(order):", *BODY, *(f"LIMIT_{number} = 1" for number in range(40))]
 GAP = numbered(LINES[12:84], 13)
 
 
 def after_a_cut_read(**settings):
     """Lines 13-84 of a.py are hidden, and the judge would hide them again."""
-    session = Session(KeywordJudge("step_0(", "step_7("), **settings)
+    session = Session(KeywordJudge(), **settings)
     sent = session.read("/shop/a.py", LINES)
     return session, sent.decision.marker_id, sent.text
 
@@ -18,14 +19,32 @@ def after_a_cut_read(**settings):
 def test_a_marker_names_the_range_the_reason_and_the_way_back():
     _, marker_id, text = after_a_cut_read()
     assert text.split("\n")[12] == (
-        "[limpet: lines 13-84 not shown (judged unneeded), source intact. "
+        "[limpet: lines 13-84 not shown (body of other), source intact. "
         f"To see them, and before rewriting this file, run: echo limpet:recall {marker_id} 13-84]"
     )
 
 
 def test_later_markers_are_short_and_still_hold_their_command():
-    sent = Session(KeywordJudge("step_3(")).read("a.py", LINES)
-    assert sent.text.endswith(f"\n[limpet: omitted; echo limpet:recall {sent.decision.marker_id} 49-95]")
+    sent = Session(KeywordJudge()).read("a.py", source())
+    assert sent.text.endswith(f"\n[limpet: body of step_11; echo limpet:recall {sent.decision.marker_id} 134-143]")
+
+
+def test_a_range_over_several_gaps_comes_in_one_piece():
+    session = Session(KeywordJudge())
+    marker_id = session.read("a.py", source()).decision.marker_id
+    assert session.recall(f"{marker_id} 14-100").text == numbered(source()[13:100], 14)
+
+
+def test_a_few_last_lines_get_no_page_of_their_own():
+    session, marker_id, _ = after_a_cut_read(recall_page_chars=len(GAP) - 200)
+    assert session.recall(f"{marker_id} 13-84").text == GAP
+
+
+def test_a_flood_of_recalls_is_answered_in_part_and_says_so():
+    session, marker_id, _ = after_a_cut_read()
+    sent = session.bash("echo limpet:recall again", f"limpet:recall {marker_id} 13\n" * 1_000)
+    assert sent.text.count(BODY[0]) == 64
+    assert "Run this one and the rest again" in sent.text
 
 
 @pytest.mark.parametrize("restarts", [False, True])
@@ -62,9 +81,9 @@ def test_a_long_recall_comes_in_pages():
     lines, pages = [f"limpet:recall {marker_id} 13-84"], 0
     while more := RECALL.search(lines[-1]):
         page = session.recall(f"{more[1]} {more[2]}-{more[3]}").text
-        assert len(page) < 1_100
+        assert len(page) < 1_250
         lines[-1:], pages = page.split("\n"), pages + 1
-    assert ("\n".join(lines), pages) == (GAP, 3)
+    assert ("\n".join(lines), pages) == (GAP, 4)
 
 
 @pytest.mark.parametrize(
@@ -158,17 +177,15 @@ def test_an_edit_or_another_file_gets_no_warning():
     assert session.run("Write", {"file_path": "/shop/tests/a.py", "content": "pass"}, "Done.").is_whole
 
 
-@pytest.mark.parametrize("which", [0, -1])
+@pytest.mark.parametrize("which", [13, -1])
 def test_writing_a_marker_into_a_file_is_warned_of(which):
-    session = Session(KeywordJudge("step_3("))
-    marker = session.read("a.py", LINES).text.split("\n")[which]
+    session = Session(KeywordJudge())
+    marker = session.read("a.py", source()).text.split("\n")[which]
     assert "wrote a limpet marker" in session.run("Write", {"file_path": "b.py", "content": marker}, "Done.").text
 
 
 def test_a_warning_never_lands_inside_a_gap():
-    manifest = json.dumps({"name": "shop", **{f"dependency-{n}": f"^{n}.0.0" for n in range(200)}}, indent=2)
-    session = Session()
-    session.bash("cat other.json", manifest)
-    marker = session.bash("cat package.json", manifest).text
-    written = session.bash(f"cat > package.json <<'EOF'\n{marker}\nEOF\njq . other.json", manifest)
-    assert "WARNING" in json.loads(written.text)["name"]
+    session, _, _ = after_a_cut_read()
+    session.bash("./show", "\n".join(source(name="other")))
+    sent = session.run("exec", script("./show | tee a.py"), code_mode("\n".join(source(name="other")))[1])
+    assert json.loads(sent.text)["output"].startswith("[limpet: WARNING")

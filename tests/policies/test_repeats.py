@@ -1,6 +1,8 @@
+import pytest
+
 from tests.support.planning import KeywordJudge, Session, code_mode, numbered, script, source
 
-LINES = source()
+LINES = source(8)
 TEXT = "\n".join(LINES)
 
 
@@ -22,7 +24,7 @@ def test_a_line_that_differs_is_kept_even_by_its_indentation():
 def test_repeats_are_found_across_formats():
     session = Session()
     session.read("a.py", LINES)
-    assert session.run("exec", script("cat a.py"), *code_mode(TEXT)).gaps == [(1, 95)]
+    assert session.run("exec", script("cat a.py"), *code_mode(TEXT)).gaps == [(2, 95)]
 
 
 def test_what_the_agent_wrote_is_visible():
@@ -38,16 +40,58 @@ def test_the_lines_echoed_after_an_edit_are_repeats():
 
 
 def test_hidden_lines_are_no_source_of_repeats():
-    session = Session(KeywordJudge("step_0("))
-    assert session.read("a.py", LINES).gaps == [(13, 95)]
+    session = Session(KeywordJudge())
+    assert session.read("a.py", source()).gaps[0] == (14, 23)
     session.judge = None
-    assert session.read("copy.py", LINES).gaps == [(1, 12)]
+    assert session.read("copy.py", source()).gaps == [(1, 13)]
+
+
+def settings(mode):
+    return [*(f"queue_{n}_limit = {100 + n}" for n in range(20)), f"read_only = {mode}", *LINES[:11]]
+
+
+def test_a_marker_names_one_earlier_result_by_counting_calls():
+    session = Session()
+    for command in ("./show", "pwd", "./show", "pwd"):
+        session.bash(command, TEXT if command == "./show" else "/shop")
+    assert "same as 2-95 of `./show` above, 4 calls back" in session.bash("./show again", TEXT).text
+
+
+@pytest.mark.parametrize("last", ["./show", "./show --all"])
+def test_a_value_that_flips_back_is_shown(last):
+    session = Session()
+    for mode in ("true", "false"):
+        session.bash("./show", "\n".join(settings(mode)))
+        session.run("Edit", {"file_path": "other", "new_string": mode}, "Done.")
+    sent = session.bash(last, "\n".join(settings("true")))
+    assert sent.gaps
+    assert "read_only = true" in sent.lines
+
+
+def test_the_end_of_a_file_that_differs_from_its_nearest_version_is_shown():
+    session = Session()
+    for ending in ("a", "b"):
+        session.read("a.py", [*LINES, *source(1, ending)])
+    assert "\n".join(source(1, "a")) in session.bash("cat a.py", "\n".join([*LINES, *source(1, "a")])).text
+
+
+def test_a_line_that_the_agent_replaced_is_shown_when_it_is_back():
+    session = Session()
+    session.read("a.conf", settings("true"))
+    session.run("Edit", {"file_path": "a.conf", "old_string": "read_only = true", "new_string": "x = 1"}, "Done.")
+    assert "21\tread_only = true" in session.read("a.conf", settings("true")).lines
+
+
+def test_the_place_of_a_line_that_has_gone_is_shown():
+    session = Session()
+    session.bash("./rules", TEXT)
+    assert f"\n{LINES[39]}\n{LINES[41]}\n" in session.bash("./rules", "\n".join(LINES[:40] + LINES[41:])).text
 
 
 def test_a_parallel_twin_repeats_the_first_and_never_the_other_way():
     first, second = Session().parallel([("Bash", {"command": f"cat {name}"}, [TEXT]) for name in "ab"])
     assert first.is_whole
-    assert second.gaps == [(1, 95)]
+    assert second.gaps == [(2, 95)]
 
 
 def test_a_screen_printed_again_points_to_its_first_copy_which_no_judge_may_take():
@@ -67,7 +111,7 @@ def test_twin_functions_within_one_file_both_stay():
 def test_a_run_too_short_to_pay_for_its_marker_stays():
     session = Session()
     session.read("a.py", ["a = 1", "b = 2", "c = 3", "d = 4", "e = 5", *LINES])
-    assert session.read("b.py", ["a = 1", "b = 2", "c = 3", "d = 4", "e = 5", *source(name="other")]).is_whole
+    assert session.read("b.py", ["a = 1", "b = 2", "c = 3", "d = 4", "e = 5", *source(8, "other")]).is_whole
 
 
 def test_a_second_repeat_in_a_row_arrives_whole():
@@ -85,6 +129,6 @@ def test_repeating_twice_works_after_an_edit_too():
 
 def test_polling_a_running_command_is_no_repeat_of_it():
     session = Session()
-    session.run("exec_command", {"cmd": "ci watch"}, f"Process running with session ID 7\nOutput:\n{TEXT}")
+    session.run("exec_command", {"cmd": "./follow"}, f"Process running with session ID 7\nOutput:\n{TEXT}")
     polls = [session.run("write_stdin", {"session_id": 7, "chars": ""}, f"Output:\n{TEXT}") for _ in range(4)]
     assert [sent.reasons for sent in polls] == [{"repeat"}] * 4

@@ -9,8 +9,12 @@ from policies.planner import Circumstances, Planner, Rules
 
 
 def module_text(names):
-    body = "".join(f"    value_{line} = compute({line}, scale={{0}})\n" for line in range(8))
-    return "".join(f"def {name}():\n{body.format(number)}\n" for number, name in enumerate(names))
+    """A long module with the function that the task names. The body of each of `names` is a span for the judge."""
+    names = list(names)
+    body = "".join(f"    value_{line} = compute({line}, scale={{0}}, name='{{1}}')\n" for line in range(40))
+    settings = "".join(f"N{number} = 1\n" for number in range(max(0, 120 - 40 * len(names))))
+    functions = "".join(f"def {name}():\n{body.format(number, name)}\n" for number, name in enumerate(names))
+    return f"{settings}def settle_invoice():\n    pass\n{functions}"
 
 
 def batch_of(*texts, task="Fix the rounding in settle_invoice.", history=()):

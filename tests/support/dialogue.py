@@ -13,17 +13,19 @@ from judge.protocol import Verdicts
 from policies.cuts import Tolerance
 
 RECALL = re.compile(r"limpet:recall (\w+) (\d+)-(\d+)")
+NOTE = "I will look at `_step_0`."
+"""It names a function of every `source`, which opens the other functions' bodies to the judge."""
 SCHEMA = {"type": "object", "properties": {"command": {"type": "string"}}}
 PATHS = {"messages": "/v1/messages", "responses": "/v1/responses", "chat": "/v1/chat/completions"}
 
 
 def source(name, functions=12):
-    """A source file whose lines occur in no other."""
+    """A source file whose lines occur in no other: the note's target, and one long function that makes one gap."""
     return "\n\n".join(
         "\n".join(
-            [f"def {name}_step_{n}(value):"]
+            [f"def {name}_step_{n}(value):" if n < 2 else f"    # As in {name}_step_{n}(value)."]
             + [f"    value = transform(value, '{name} {n} {line}', weight={n * line})" for line in range(10)]
-            + ["    return value"]
+            + ["    return value" if n in (0, functions - 1) else "    value += 1"]
         )
         for n in range(functions)
     )
@@ -138,7 +140,8 @@ class Dialogue:
 
     async def call(self, *pairs, tool="Bash"):
         """The model calls a tool once for each (command, output); the outputs are added but not yet sent."""
-        await self.ask(Reply(calls=[Call(tool, {"command": command}) for command, _ in pairs]))
+        note = NOTE if any(command.endswith(".py") for command, _ in pairs) else ""
+        await self.ask(Reply(note, calls=[Call(tool, {"command": command}) for command, _ in pairs]))
         outputs = [output for _, output in pairs]
         if self.dialect == "messages":
             ids = [block["id"] for block in self.history[-1]["content"] if block["type"] == "tool_use"]

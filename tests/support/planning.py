@@ -4,18 +4,23 @@ import json
 import re
 from dataclasses import dataclass
 
-from judge.protocol import Batch
+from judge.protocol import Verdicts
+from judge.turn import Turn
 from policies.actions import describe
 from policies.context import Context
 from policies.conversation import Call, Result, Text
 from policies.cuts import Tolerance
 from policies.decision import Decision, render
+from policies.folds import NOTICE
 from policies.keys import digest
 from policies.markers import marker_ids
 from policies.planner import Circumstances, Planner, Rules
 from policies.view import View
 
 RECALL = re.compile(r"limpet:recall (\w+) (\d+)-(\d+)")
+MARKED = re.compile(r"\[limpet: .*" + RECALL.pattern)
+HEADING = re.compile(r"src/[\w/ -]+\.\w+")
+"""A path above its matches. Only paths in `src/` are taken for one."""
 
 
 def call(tool, given, call_id="call"):
@@ -26,7 +31,7 @@ def view_of(tool, given, *parts):
     return View(Result("call", parts), describe(call(tool, given)))
 
 
-def source(count=8, name="step"):
+def source(count=12, name="step"):
     """A module of `count` functions, twelve lines each, with no line twice."""
     lines = []
     for number in range(count):
@@ -34,6 +39,11 @@ def source(count=8, name="step"):
         lines += [f"    total = order.amount * {number} + {name}_rate({part})" for part in range(10)]
         lines.append("")
     return lines[:-1]
+
+
+def bodies(*numbers, first=1):
+    """The (first, last) line numbers of those functions' bodies in a `source`."""
+    return [(first + 12 * number + 1, first + 12 * number + 10) for number in numbers]
 
 
 def numbered(lines, first=1, form="{}\t{}"):
@@ -88,6 +98,10 @@ class Forwarded:
         return {edit.reason for edit in self.decision.edits}
 
     @property
+    def lines(self):
+        return self.text.split("\n")
+
+    @property
     def gaps(self):
         return [(edit.first, edit.last) for edit in self.decision.omissions]
 
@@ -95,8 +109,8 @@ class Forwarded:
 class Session:
     """One conversation. Without a `judge` it is below the gate."""
 
-    def __init__(self, judge=None, *, task="Look around.", has_shell=True, **rules):
-        self.judge, self.has_shell = judge, has_shell
+    def __init__(self, judge=None, *, task="Look at step_0.", has_shell=True, withheld=(), **rules):
+        self.judge, self.has_shell, self.withheld = judge, has_shell, frozenset(withheld)
         self.planner, self.context = Planner(Rules(**rules)), Context()
         self.omitted, self.history = {}, []
         self.say("human", task)
@@ -117,31 +131,33 @@ class Session:
     def run(self, tool, given, *parts, flagged=False):
         return self.parallel([(tool, given, parts)], flagged)[0]
 
-    def survey(self, steps, flagged=False):
+    def turn(self, steps, flagged=False):
         """Make the calls and apply the rules to their results."""
         calls = [call(tool, given, f"c{len(self.history)}-{at}") for at, (tool, given, _) in enumerate(steps)]
         for one in calls:
             self.context.add_call(one)
         self.history += calls
-        results = [Result(one.id, tuple(step[2]), flagged) for one, step in zip(calls, steps, strict=True)]
-        given = Circumstances(self._look_up, self.judge is not None, self.has_shell)
-        return [
-            self.planner.survey(self.context, digest(result.call_id), result, self.context.action_of(result), given)
-            for result in results
-        ]
+        turn = Turn(self.planner, self.context)
+        given = Circumstances(self._look_up, self.judge is not None, self.has_shell, withheld=self.withheld)
+        for one, (_, _, parts) in zip(calls, steps, strict=True):
+            turn.add(digest(one.id), Result(one.id, tuple(parts), flagged), given)
+        return turn
+
+    def survey(self, steps, flagged=False):
+        return list(self.turn(steps, flagged).surveys.values())
 
     def parallel(self, steps, flagged=False):
-        surveys = self.survey(steps, flagged)
-        scores = self.judge(Batch(self.context, surveys, 60_000)) if self.judge else {}
-        forwarded = []
-        for index, survey in enumerate(surveys):
-            own = {place: score for (at, place), score in scores.items() if at == index}
-            draft = self.planner.finish(self.context, survey, own, self.judge and self.judge.tolerance)
-            decision = draft.freeze(marker_ids(draft.key)[0] if draft.needs_id else None)
-            self.omitted[decision.marker_id] = draft.omitted()
-            self.context.add_decision(survey.action, survey.view, decision)
-            self.history.append((survey.result, decision))
-            forwarded.append(Forwarded(survey.result.parts, render(decision.edits, survey.result.parts), decision))
+        turn = self.turn(steps, flagged)
+        answer = self.judge(batch) if (batch := turn.batch(60_000)) else {}
+        verdicts = answer if isinstance(answer, Verdicts) else Verdicts(answer)
+        decisions, forwarded = {}, []
+        for key, draft in turn.drafts(verdicts, self.judge and self.judge.tolerance).items():
+            decision = decisions[key] = draft.freeze(marker_ids(key)[0] if draft.needs_id else None)
+            result = turn.surveys[key].result
+            self.omitted[decision.marker_id] = draft.recallable()
+            self.history.append((result, decision))
+            forwarded.append(Forwarded(result.parts, render(decision.edits, result.parts), decision))
+        turn.frozen(decisions)
         return forwarded
 
     def restart(self):
@@ -154,11 +170,20 @@ class Session:
                 (self.context.add_text if isinstance(event, Text) else self.context.add_call)(event)
 
     def restored(self, text):
-        """`text` with each marker line replaced by what its recall command returns."""
-        lines = []
+        """`text` with each marked line replaced by what its recall command returns, and each fold undone."""
+        lines, path, is_folded = [], None, False
         for line in text.split("\n"):
-            found = RECALL.search(line) if line.startswith("[limpet: ") else None
-            lines.append(self.recall(f"{found[1]} {found[2]}-{found[3]}").text if found else line)
+            is_folded = is_folded or line == NOTICE
+            if found := MARKED.search(line):
+                lines.append(self.recall(f"{found[1]} {found[2]}-{found[3]}").text)
+                path = None
+            elif path and (numbered := re.match(r"\d+([:-])", line)):
+                lines.append(path + numbered[1] + line)
+            elif is_folded and HEADING.fullmatch(line):
+                path = line
+            elif line != NOTICE:
+                lines.append(line)
+                path = path if line == "--" else None
         return "\n".join(lines)
 
     def _look_up(self, marker_id):

@@ -35,7 +35,7 @@ def exchange(dialect, call_id, command, output):
 
 def recording_of(steps, dialect="messages", times=None):
     """A request before the first (command, output) step and after each. The cache is warm unless `times` has a gap."""
-    items, requests, tokens = [{"role": "user", "content": "Fix the bug."}], [], 0
+    items, requests, tokens = [{"role": "user", "content": "Fix `_step_0`."}], [], 0
     times = times or range(START, START + len(steps) + 1)
     for number, at in enumerate(times):
         if number:

@@ -49,7 +49,7 @@ def serial_reads(rng: Random) -> Task:
 
 
 def buried_evidence(rng: Random) -> Task:
-    lines, job, token = filler.service_log(rng, 340), filler.code(rng), filler.code(rng)
+    lines, job, token = filler.service_log(rng, 380), filler.code(rng), filler.code(rng)
     lines.insert(rng.randint(140, 200), f"09:17:00 INFO scheduler leased job {job} with token {token}")
     show = Shell("sh show-log.sh")
     prompt = f"Run `{show.command}`, with no filter. With which token was job {job} leased? {ANSWER_FORMAT}"

@@ -11,7 +11,12 @@ from bench.transcripts import Recording
 from judge.local.features import Line, Reading, pieces
 from judge.local.situation import Focus, result_features
 from judge.protocol import Batch
-from policies.planner import Survey
+from policies.actions import Action
+from policies.context import Context
+from policies.conversation import Result
+from policies.cuts import lines_of
+from policies.planner import Circumstances, Planner, Rules, Survey
+from policies.spans import find_spans
 from policies.vocabulary import Vocabulary
 
 _MAX_NEWS_WEIGHT = 8
@@ -40,6 +45,16 @@ class Examples:
             self.weights.append(min(line.news, _MAX_NEWS_WEIGHT) / (len(rows) + 10) ** 0.5)
 
 
+class _OpensEverything(Planner):
+    """Shows the judge all that the rules do not cut. The units that they leave open are too few to learn from."""
+
+    def survey(self, context: Context, key: str, result: Result, action: Action, given: Circumstances) -> Survey:
+        survey = super().survey(context, key, result, action, given)
+        if survey.scene and survey.scene.may_judge:
+            survey.spans = find_spans(survey.view, action, survey.kept | lines_of([*survey.noise, *survey.repeats]))
+        return survey
+
+
 def project_of(recording: Recording) -> str:
     return recording.project or recording.session or recording.id
 
@@ -55,7 +70,7 @@ def _rows(known: Vocabulary, focus: Focus, survey: Survey) -> Iterator[Row]:
 
 
 def examples_of(recording: Recording, needs: Needs) -> Examples:
-    """Results before the gate, and those that the judge's guards would keep, teach too."""
+    """Results before the gate, and lines that the rules would keep, teach too."""
     examples = Examples(project_of(recording))
     described: dict[str, list[Row]] = {}
 
@@ -65,7 +80,7 @@ def examples_of(recording: Recording, needs: Needs) -> Examples:
             described[survey.draft.key] = list(_rows(batch.context.known, focus, survey))
         return {}
 
-    for planned in walk(recording, describe, None, gate_tokens=0):
+    for planned in walk(recording, describe, None, 0, _OpensEverything(Rules())):
         unseen = {need for need in needs.results[planned.place].needs if needs.holders[need][0] == planned.place}
         rows = described.pop(planned.decision.key, [])
         if planned.request >= recording.inherited:

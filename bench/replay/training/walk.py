@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from bench.transcripts import Recording
 from bench.transcripts.parts import parts_of
 from bench.transcripts.recording import Json, as_objects
-from judge.protocol import Batch
+from judge.protocol import Batch, Verdicts
+from judge.turn import Turn
 from policies.context import Context
 from policies.conversation import Call, Event, Result, Text
 from policies.cuts import Tolerance
@@ -17,7 +18,7 @@ from policies.keys import digest
 from policies.markers import marker_ids
 from policies.planner import Circumstances, Planner, Rules, Survey
 
-Scorer = Callable[[Batch], Mapping[tuple[int, int], float]]
+Scorer = Callable[[Batch], Verdicts | Mapping[tuple[int, int], float]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,9 +45,11 @@ def events_of(item: Json) -> Iterator[Event]:
             yield from (Text("human" if item.get("role") == "user" else "system", one) for one in part.texts)
 
 
-def walk(recording: Recording, scorer: Scorer, tolerance: Tolerance | None, gate_tokens: int) -> Iterator[Planned]:
+def walk(
+    recording: Recording, scorer: Scorer, tolerance: Tolerance | None, gate_tokens: int, planner: Planner | None = None
+) -> Iterator[Planned]:
     """Plan every result that a request carried. The gate goes by the recorded usage."""
-    planner, context = Planner(Rules()), Context()
+    planner, context = planner or Planner(Rules()), Context()
     place = reached = chars = saved = 0
     for number, request in enumerate(recording.requests):
         results: list[tuple[int, Result]] = []
@@ -65,18 +68,12 @@ def walk(recording: Recording, scorer: Scorer, tolerance: Tolerance | None, gate
         tokens = (request.usage and request.usage.input) or estimate_tokens(chars)
         tokens -= estimate_tokens(saved)
         given = Circumstances(lambda _: None, may_judge=tokens >= gate_tokens)
-        surveys = {
-            at: planner.survey(context, digest(recording.id, str(at)), result, action, given)
-            for at, result in results
-            if (action := context.action_of(result))
-        }
-        judged = [survey for survey in surveys.values() if survey.spans]
-        scores: dict[str, dict[int, float]] = {}
-        for (index, span), score in scorer(Batch(context, judged, tokens)).items() if judged else ():
-            scores.setdefault(judged[index].draft.key, {})[span] = score
-        for at, survey in surveys.items():
-            draft = planner.finish(context, survey, scores.get(survey.draft.key, {}), tolerance)
-            decision = draft.freeze(marker_ids(draft.key)[0] if draft.needs_id else None)
-            context.add_decision(survey.action, survey.view, decision)
-            saved += sum(edit.saved for edit in decision.edits)
-            yield Planned(at, number, survey, decision)
+        turn, places = Turn(planner, context), {digest(recording.id, str(at)): (at, one) for at, one in results}
+        for key, (_, result) in places.items():
+            turn.add(key, result, given)
+        answer = scorer(batch) if (batch := turn.batch(tokens)) else {}
+        drafts = turn.drafts(answer if isinstance(answer, Verdicts) else Verdicts(dict(answer)), tolerance)
+        frozen = {key: draft.freeze(marker_ids(key)[0] if draft.needs_id else None) for key, draft in drafts.items()}
+        turn.frozen(frozen)
+        saved += sum(edit.saved for decision in frozen.values() for edit in decision.edits)
+        yield from (Planned(places[key][0], number, turn.surveys[key], one) for key, one in frozen.items())

@@ -126,7 +126,7 @@ async def test_cuts_and_recalls_inside_json_and_beside_reminders(start, simulato
 
     async with start() as proxy:
         talk = Dialogue(simulator, proxy.url, "responses")
-        cut = await talk.run("cat alpha.py", wrapped(source("alpha").replace("'", '"\\\t\xe9\ud83c')))
+        cut = await talk.run("cat alpha.py", wrapped(source("alpha").replace(")\n", ')  # "\\\t\xe9\ud83c\n')))
         command = RECALL.search(cut)[0]
         assert "alpha_step_5" in await talk.run(f"echo {command}", wrapped(command + "\n"))
     assert live.audit().verdict == "pass"

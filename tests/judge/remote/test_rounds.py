@@ -15,7 +15,7 @@ from policies.conversation import Text
 from tests.support.batches import batch_of, module_text, span_texts
 from tests.support.tls import behind_tls
 
-BILLING = module_text(["open_ledger", "settle_invoice", *(f"report_{n}" for n in range(6))])
+BILLING = module_text(["open_ledger", "rounding", *(f"report_{n}" for n in range(6))])
 MAIL = module_text(f"send_{n}" for n in range(8))
 every_judge = pytest.mark.parametrize("name", REMOTE)
 model_judges = pytest.mark.parametrize("name", ["anthropic", "openai"])
@@ -54,7 +54,7 @@ async def test_every_span_of_a_request_is_scored_in_one_call(name, connect, simu
     (call,) = simulator.judge_log
     texts = span_texts(batch)
     assert {index for index, _ in texts} == {0, 1}
-    assert verdicts.scores == {key: 0.95 if "settle_invoice" in text else 0.005 for key, text in texts.items()}
+    assert verdicts.scores == {key: 0.95 if "rounding" in text else 0.005 for key, text in texts.items()}
     assert (verdicts.calls, verdicts.cached, verdicts.failure) == (1, 0, "")
     assert (verdicts.input_tokens, verdicts.output_tokens) == (call.usage.input, call.usage.output)
     state = state_of(call)
@@ -148,7 +148,7 @@ async def test_half_an_emoji_is_judged_and_nothing_is_logged(name, connect, capl
 async def test_a_batch_beyond_the_services_limit_is_asked_in_parallel_parts(connect, simulator):
     release = threading.Event()
     simulator.inject(Fault(on="judge", pause=release, times=None))
-    batch = batch_of(module_text(f"step_{n}" for n in range(400)))
+    batch = batch_of(module_text(f"step_{n}" for n in range(80)))
     scoring = asyncio.create_task(connect("jev").score(batch))
     while len(simulator.judge_log) < 2 and not scoring.done():
         await asyncio.sleep(0.01)
@@ -199,8 +199,8 @@ async def test_a_private_authority_is_trusted_only_when_named(connect, simulator
 
 @pytest.mark.parametrize(
     ("functions", "tokens_read", "is_trusted"),
-    [(60, lambda real: 4_096, False), (60, lambda real: real // 2, False), (8, lambda real: 2_048, False),
-     (60, lambda real: real * 9 // 10, True), (60, lambda real: 0, True)],
+    [(14, lambda real: 4_096, False), (14, lambda real: real // 2, False), (2, lambda real: 2_048, False),
+     (14, lambda real: real * 9 // 10, True), (14, lambda real: 0, True)],
 )  # fmt: skip
 async def test_a_server_that_reads_only_part_of_the_prompt_is_not_believed(functions, tokens_read, is_trusted, connect):
     async def answer(request):

@@ -15,7 +15,7 @@ from proxy.exchange import Incoming
 from proxy.pipeline import Pipeline
 from proxy.settings import Settings
 from proxy.store import STORE_FILE, open_store
-from tests.support.dialogue import RECALL, lines_of, source
+from tests.support.dialogue import RECALL, lines_of
 
 FOLDER = Path(__file__).with_name("format_1")
 REQUESTS = json.loads(gzip.decompress((FOLDER / "requests.json.gz").read_bytes()))
@@ -43,4 +43,5 @@ def test_omitted_text_and_the_ledger_can_be_read(settings):
         omitted = store.decisions.by_marker(marker_id).omitted
         assert len(store.ledger.conversations.select()) == 10
         assert all(row.input for row in store.ledger.requests.select("WHERE status = 200"))
-    assert "\n".join(omitted.values()) == lines_of(source("alpha", 4), first, last)
+    original = json.loads(REQUESTS[0]["received"])["messages"][2]["content"][0]["content"]
+    assert "\n".join(omitted.values()) == lines_of(original, first, last)

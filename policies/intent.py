@@ -1,0 +1,70 @@
+"""What the agent is after when a result arrives, as far as the conversation's own words say."""
+
+import re
+from dataclasses import dataclass
+
+from policies.context import Context
+
+_RECENT_STEPS = 4
+_SCANNED_CHARS = 3_000
+_SHORT_QUESTION_CHARS = 600
+
+_REVIEW = re.compile(
+    r"\b(?:re-?view|audit|proofread|critique|code smell|look over|walk me through|revis[aãi]|revue|überprüf)"
+    r"|ревью|レビュー|审查|审核|評審|리뷰"
+    r"|\b(?:whole|entire|full) (?:file|module|class|implementation)"
+    r"|\bin full\b"
+    r"|\b(?:all|every|each)(?: of)?(?: the| its)?(?: \w{1,20})? (?:functions?|methods?|handlers?|tests?)\b",
+    re.IGNORECASE,
+)
+_ABOUT_TIME = re.compile(r"\b(?:slow|faster|fastest|longest|duration|timing|how long|takes? so long)", re.IGNORECASE)
+_NAME = re.compile(
+    r"""`[\w.:]{0,80}?([A-Za-z_]\w{2,80})(?:\(\))?`                  # In backticks.
+      | \b([A-Za-z_]\w{2,80})\(                                     # Called.
+      | \b(?=\w{0,80}(?:\w_\w|[a-z][A-Z]))(\w{4,80})\b(?!\.\w{1,4}\b|/)  # Spelt like code, and no file's name.""",
+    re.VERBOSE,
+)
+_IDENTIFIER = re.compile(r"[A-Za-z_]\w{3,80}")
+_WORD = re.compile(r"\w{3,}")
+_TEST_NAME = re.compile(r"""\b([Tt]est\w{4,120})\b|\b(?:it|test)\(\s{0,8}['"`]([^'"`\n]{8,200})""")
+_KEYWORDS = frozenset({"func", "function", "class", "struct", "type", "const", "impl", "async", "export", "return"})
+
+
+@dataclass(frozen=True, slots=True)
+class Intent:
+    asked: str
+    """The human's last two messages."""
+    wants_everything: bool
+    """The task is a review, or is about all of a file."""
+    names: frozenset[str]
+    """Identifiers that the human or the agent has just named or searched for."""
+    targets: frozenset[str]
+    """Those of `names` that are plainly being looked for. A long plan or summary names things in passing."""
+    question_words: frozenset[str]
+    """The words of the human's last message in lower case, if it is short enough for each word to count."""
+    is_about_time: bool
+    """The human asks how long something takes, so durations are no noise."""
+    new_tests: frozenset[str]
+    """The names of tests that the agent has just written."""
+
+
+def _names_in(prose: str) -> set[str]:
+    return {"".join(found) for found in _NAME.findall(prose[-_SCANNED_CHARS:])}
+
+
+def intent_of(context: Context) -> Intent:
+    messages = list(context.instructions)[-2:]
+    asked, latest, note = "\n".join(messages), "".join(messages[-1:]), "".join(list(context.notes)[-1:])
+    recent = [step.action for step in context.steps[-_RECENT_STEPS:]]
+    sought = {name for action in recent for text in action.sought for name in _IDENTIFIER.findall(text)}
+    written = "\n".join(action.written[: 10 * _SCANNED_CHARS] for action in recent)
+    brief = [text for text in (latest, note) if len(text) <= _SHORT_QUESTION_CHARS]
+    return Intent(
+        asked,
+        _REVIEW.search(f"{asked}\n{note}") is not None,
+        frozenset((_names_in(latest) | _names_in(note) | sought) - _KEYWORDS),
+        frozenset(sought.union(*map(_names_in, brief)) - _KEYWORDS),
+        frozenset(_WORD.findall(latest.lower()) if len(latest) <= _SHORT_QUESTION_CHARS else ()),
+        _ABOUT_TIME.search(latest[:_SHORT_QUESTION_CHARS]) is not None,
+        frozenset(map("".join, _TEST_NAME.findall(written))),
+    )

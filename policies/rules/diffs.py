@@ -1,0 +1,42 @@
+"""Diffs keep every header and changed line. Only generated files go, and whole hunks that an earlier diff shows."""
+
+import re
+from collections.abc import Iterator
+
+from policies.failure import undecorated
+from policies.generated import find_generated
+from policies.scene import Proposal, Scene
+from policies.shell import DIFF, READ
+from policies.spans import Span
+from policies.view import View
+
+_HUNK_HEADER = re.compile(r"@@+ -\d{1,9}(?:,(\d{1,9}))? (?:-\S{1,20} )*\+\d{1,9}(?:,(\d{1,9}))? @@")
+_FILE_HEADERS = ("diff --", "index ", "--- ", "+++ ", "new file ", "deleted file ", "rename ", "similarity ")
+
+
+def _hunks(view: View) -> Iterator[Span]:
+    """The lines under each `@@` header, wherever a diff stands: among other output, in a file or in an API's answer."""
+    bodies = view.bodies
+    for line in (line for line, body in enumerate(bodies) if "@@ -" in body):
+        if header := _HUNK_HEADER.match(undecorated(bodies[line])):
+            old, new, stop = int(header[1] or 1), int(header[2] or 1), line + 1
+            while stop < view.block_of(line).stop and max(old, new) > 0:
+                if (sign := undecorated(bodies[stop])[:1]) not in ("+", "-", " ", "\\", ""):
+                    break
+                old, new, stop = old - (sign in " -"), new - (sign in " +"), stop + 1
+            yield Span(line + 1, stop)
+
+
+def propose(scene: Scene, taken: set[int]) -> Proposal:
+    view, action = scene.view, scene.action
+    hunks = list(_hunks(view))
+    stay = {line for start, stop in hunks for line in range(start - 1, stop)}
+    if hunks:
+        stay.update(line for line, body in enumerate(view.bodies) if body.startswith(_FILE_HEADERS))
+    if action.kind == DIFF:  # A diff by words or in two columns has no signs to go by.
+        stay.update(range(len(view)))
+    elif DIFF in action.kinds:
+        stay.update(line for line, text in enumerate(view.texts) if undecorated(text).startswith(("+", "-", "<", ">")))
+    may_cut = scene.may_cut and hunks and not scene.has_failed and action.kind != READ
+    cuts = find_generated(view, taken, f"{action.command}\n{scene.intent.asked}") if may_cut else []
+    return Proposal(cuts, stay, hunks)

@@ -1,0 +1,50 @@
+"""What a cutting rule is given, and what it gives back."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from policies.actions import Action
+from policies.context import Context
+from policies.cuts import Cut
+from policies.intent import Intent, intent_of
+from policies.spans import Span
+from policies.view import View
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One new result in its conversation."""
+
+    view: View
+    action: Action
+    context: Context
+    level: str
+    protected: frozenset[int]
+    """Lines that must arrive exactly as they are."""
+    failures: Sequence[int]
+    """Lines that report a failure."""
+    has_failed: bool
+    may_cut: bool
+    """False where only exact repeats may go. A rule then just says what must stay."""
+    may_judge: bool
+
+    @cached_property
+    def intent(self) -> Intent:
+        return intent_of(self.context)
+
+
+@dataclass(frozen=True, slots=True)
+class Proposal:
+    cuts: Sequence[Cut] = ()
+    """Those with the reason `JUDGE` are open units: each goes whole if the judge agrees, or stays whole."""
+    stay: Collection[int] = ()
+    """Lines that no later rule may take, and that are not left out as repeats."""
+    wholes: Sequence[Span] = ()
+    """Stretches of `stay` that may be left out after all, if an earlier result shows the whole stretch."""
+    ignores_times: bool = False
+    """Lines that differ from an earlier result's only in clock times and durations count as repeats."""
+
+
+Rule = Callable[[Scene, set[int]], Proposal]
+"""Its second argument holds the lines that earlier rules have kept or cut."""
