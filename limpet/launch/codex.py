@@ -15,6 +15,7 @@ from proxy.settings import Settings
 from proxy.transports.routing import CHATGPT_PATH
 
 _BUILT_IN = "openai"
+_CHATGPT_BACKEND = "/backend-api"
 _FIXED_PROVIDERS = ("ollama", "lmstudio")
 _AWS_PROVIDERS = ("amazon-bedrock", "amazon-bedrock-runtime")
 _HOUSEKEEPING = frozenset(
@@ -60,8 +61,14 @@ class Codex(Client):
             return "/v1"
         if settings.openai_upstream == settings.chatgpt_upstream:
             return f"/_limpet/origin/openai{urlsplit(settings.openai_upstream).path}"
-        is_chatgpt = self._config.has_chatgpt_login() and not self.variable("CODEX_API_KEY")
-        return CHATGPT_PATH if is_chatgpt and self._provider == _BUILT_IN else "/v1"
+        return CHATGPT_PATH if self._has_chatgpt_features() else "/v1"
+
+    def _has_chatgpt_features(self) -> bool:
+        """At `CHATGPT_PATH` Codex insists on a ChatGPT backend that speaks https."""
+        backend = self._config.text("chatgpt_base_url")
+        if self._provider != _BUILT_IN or (backend and not backend.value.startswith("https://")):
+            return False
+        return self._config.has_chatgpt_login() and not self.variable("CODEX_API_KEY")
 
     def has_gateway_login(self) -> bool:
         return self._provider != _BUILT_IN
@@ -80,13 +87,18 @@ class Codex(Client):
         # Codex knows the address of its other built-in providers, and Limpet would have to guess it.
         if not address and self._provider != _BUILT_IN:
             return f"Codex's configuration gives no base_url for the provider {self._provider}"
-        if not address and (backend := self._own_chatgpt_backend()):
-            return f"{backend.source} names a ChatGPT backend of its own, and Codex alone knows where that leads"
+        backend = self._config.text("chatgpt_base_url")
+        if not address and backend and not backend.value.rstrip("/").endswith(_CHATGPT_BACKEND):
+            return f"{backend.source} names a ChatGPT backend whose paths Limpet does not know"
         return None
 
-    def _own_chatgpt_backend(self) -> Setting | None:
+    def proxy_settings(self, settings: Settings) -> dict[str, object]:
+        """With no base URL of its own, a ChatGPT login goes to the backend that it logged in to."""
         backend = self._config.text("chatgpt_base_url")
-        return backend if backend and not backend.value.startswith("https://chatgpt.com/") else None
+        is_chosen = settings.chatgpt_upstream != Settings.model_fields["chatgpt_upstream"].default
+        if not backend or is_chosen or self.bypass() or self.base_url():
+            return {}
+        return {"chatgpt_upstream": backend.value.rstrip("/").removesuffix(_CHATGPT_BACKEND) + CHATGPT_PATH}
 
     def settings_file(self) -> Path:
         return self._config.home / "config.toml"

@@ -4,15 +4,14 @@ import json
 from collections.abc import Mapping
 from pathlib import Path
 
+from judge.remote.network import CLIENT_CERT, CLIENT_KEY, CLIENT_KEY_PASSPHRASE
+from judge.remote.network import PROXY_VARIABLES as PROXY_VARIABLES
 from limpet.launch.client import Client
 
-PROXY_VARIABLES = tuple(
-    name for upper in ("HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY", "NO_PROXY") for name in (upper, upper.lower())
-)
-CERTIFICATE_VARIABLES = ("CLAUDE_CODE_CLIENT_CERT", "CLAUDE_CODE_CLIENT_KEY")
+CERTIFICATE_VARIABLES = (CLIENT_CERT, CLIENT_KEY)
 _EXEMPTIONS = ("NO_PROXY", "no_proxy")
 _SECRETS = (
-    *("CLAUDE_CODE_CLIENT_KEY_PASSPHRASE", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    *(CLIENT_KEY_PASSPHRASE, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
     *("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"),
 )
 """What a settings file may give the client, and the proxy needs in order to identify itself as the client would."""

@@ -63,12 +63,12 @@ def _tls_failure(error: BaseException) -> tuple[str, str] | None:
 def _connection_failure(error: BaseException, web_proxy: str | None) -> tuple[str, str]:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         fix = _LOG_IN_TO_THE_PROXY if error.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED else _CHECK_THE_PROXY
-        return f"the web proxy {_named(web_proxy)} answered {error.status}", fix
+        return f"the web proxy {without_login(web_proxy)} answered {error.status}", fix
     if not is_before_sending(error):
         fix = "The client tries again by itself. If it keeps happening, suspect a VPN, firewall or web proxy."
         return f"the connection broke after the request was sent ({_detail(error)})", fix
     if web_proxy:
-        return f"no way through the web proxy {_named(web_proxy)} ({_detail(error)})", _CHECK_THE_PROXY
+        return f"no way through the web proxy {without_login(web_proxy)} ({_detail(error)})", _CHECK_THE_PROXY
     return _detail(error), _CHECK_THE_WAY
 
 
@@ -84,7 +84,7 @@ def _detail(error: BaseException) -> str:
     return str(error.__cause__) if isinstance(error, NotConnected) else type(error).__name__
 
 
-def _named(web_proxy: str | None) -> str:
+def without_login(web_proxy: str | None) -> str:
     scheme, _, rest = (web_proxy or "").partition("://")
     return f"{scheme}://{rest.rpartition('@')[2]}"
 

@@ -82,6 +82,9 @@ def route_of(settings: Settings, target: Target, headers: Mapping[str, str]) -> 
         raise _astray(f"there is no upstream called {target.to or target.origin}")
     elif target.origin in _PROVIDERS:
         base = str(URL(_upstream(settings, target.origin)).origin())
+        # A launcher says `openai` when Codex's own base URL was the upstream, and that may be ChatGPT's usual one.
+        is_chatgpt = URL(base).host == "chatgpt.com" and "chatgpt-account-id" in headers
+        needs_workspace = target.origin == "openai" and is_chatgpt and endpoint is not None
     elif target.to in _PROVIDERS:
         base = _upstream(settings, target.to)
     elif platform is not DIRECT:

@@ -35,6 +35,7 @@ _HANDSHAKE = tuple(f"sec-websocket-{name}" for name in ("key", "version", "exten
 _UNSENDABLE_CODES = (None, 0, 1005, 1006, 1015)
 _RELAYED = (WSMsgType.TEXT, WSMsgType.BINARY, WSMsgType.PING, WSMsgType.PONG)
 """Pings too: an answer from Limpet would tell the client that a provider which has gone is still there."""
+_PONG_SECONDS = 4.0
 
 Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
@@ -70,6 +71,7 @@ class _Connection:
         self._steering = Steering()
         self._is_preparing = False
         self._is_ending = False
+        self._awaited_pong: asyncio.TimerHandle | None = None
 
     async def run(self) -> None:
         pumps = [
@@ -83,6 +85,7 @@ class _Connection:
         finally:
             for pump in pumps:
                 pump.cancel()
+            self._stop_awaiting_pong()
             for lane in self._lanes.values():
                 for passage in lane:
                     passage.close()
@@ -95,6 +98,10 @@ class _Connection:
     async def _pump(self, source: Socket, sink: Socket, handle: Callable[[WSMessage], Awaitable[None]]) -> None:
         with suppress(ConnectionError):
             while (message := await source.receive()).type in _RELAYED:
+                if source is self._provider or message.type is WSMsgType.TEXT:
+                    self._stop_awaiting_pong()
+                elif message.type is WSMsgType.PING and self._endpoint and not self._awaited_pong:
+                    self._awaited_pong = asyncio.get_running_loop().call_later(_PONG_SECONDS, self._cut_if_idle)
                 is_read = self._endpoint is not None and message.type is WSMsgType.TEXT
                 await (handle(message) if is_read else _pass_on(message, sink))
             if message.type is WSMsgType.CLOSE:
@@ -104,6 +111,17 @@ class _Connection:
                 if any(self._lanes.values()):
                     self._on_cut(source.exception() or aiohttp.ServerDisconnectedError())
                 self._request.transport.abort()
+
+    def _stop_awaiting_pong(self) -> None:
+        if self._awaited_pong:
+            self._awaited_pong.cancel()
+            self._awaited_pong = None
+
+    def _cut_if_idle(self) -> None:
+        """Reconnecting costs an idle client little, and spares its next request a dead connection."""
+        if not any(self._lanes.values()) and self._request.transport:
+            self._on_cut(TimeoutError())
+            self._request.transport.abort()
 
     async def _from_client(self, message: WSMessage) -> None:
         assert self._endpoint is not None

@@ -118,3 +118,18 @@ def test_another_providers_key_goes_to_that_provider_or_to_a_gateway_that_the_cl
 )
 def test_a_base_url_that_ends_as_chatgpts_does_still_follows_the_login(headers, url):
     assert str(upstream_url(Settings(), parse_target("/backend-api/codex/realtime/calls"), headers)) == url
+
+
+@pytest.mark.parametrize(
+    ("upstream", "prefix", "is_asked"),
+    [
+        ("https://chatgpt.com", "", True),
+        ("https://chatgpt.com", "/_limpet/origin/openai", True),
+        ("https://chatgpt.com", "/_limpet/origin/chatgpt", False),  # Under interception Codex has asked for itself.
+        ("https://gateway.example", "/_limpet/origin/openai", False),
+    ],
+)
+def test_a_workspaces_region_is_asked_for_only_where_codex_alone_would_apply_it(upstream, prefix, is_asked):
+    settings = Settings(**dict.fromkeys(("openai_upstream", "chatgpt_upstream"), f"{upstream}/backend-api/codex"))
+    target = parse_target(f"{prefix}/backend-api/codex/responses")
+    assert route_of(settings, target, {"chatgpt-account-id": "a"}).needs_workspace == is_asked

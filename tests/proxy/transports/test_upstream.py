@@ -16,6 +16,7 @@ from yarl import URL
 
 from bench.simulator import Fault
 from proxy.settings import Settings
+from proxy.transports import websocket
 from proxy.transports.failures import last_failure
 from proxy.transports.upstream import Upstream
 from tests.support.dialogue import Dialogue, post
@@ -195,7 +196,7 @@ async def test_a_connection_is_probed_while_it_is_silent(simulator, tmp_path):
     await upstream.close()
 
 
-async def test_a_ping_is_answered_by_the_provider_or_not_at_all(simulator, tmp_path):
+async def test_a_ping_is_answered_by_the_provider_or_ends_the_connection(simulator, tmp_path, monkeypatch):
     links = []
 
     async def link(reader, writer):
@@ -211,7 +212,8 @@ async def test_a_ping_is_answered_by_the_provider_or_not_at_all(simulator, tmp_p
         await frames.ping(b"one")
         assert (await frames.receive())[:2] == (aiohttp.WSMsgType.PONG, b"one")
         links[0].pause_reading()
+        monkeypatch.setattr(websocket, "_PONG_SECONDS", 0.05)
         await frames.ping(b"two")
-        with pytest.raises(TimeoutError):
-            await frames.receive(0.2)
+        assert (await frames.receive()).type in (aiohttp.WSMsgType.CLOSED, aiohttp.WSMsgType.ERROR)
+        assert "timed out" in last_failure(tmp_path).cause
         links[0].resume_reading()
