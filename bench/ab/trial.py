@@ -123,7 +123,7 @@ class _Attempt:
     def _agent(self, url: str) -> Agent:
         return AGENTS[self._plan.driver, self._trial.provider](
             url=url,
-            key=self._live.endpoint.key if self._live else "invented-key",
+            key=self._live.endpoint.key if self._live else "sk-ant-api-invented",
             model=self._plan.models[self._trial.provider],
             workspace=self._workspace,
             home=self._workspace.with_name("home"),
@@ -143,7 +143,8 @@ class _Attempt:
 
     def _between_turns(self, turn: Turn, agent: Agent, proxy: ExitStack) -> None:
         if self._trial.cache == "cold":
-            agent.disconnect()
+            if self._trial.arm != keep_warm.ARM.name:  # Hanging up so soon could look like the client's exit.
+                agent.disconnect()
             self._pause(PAUSE_SECONDS[self._trial.provider])
         if turn.after == "new-tool":
             agent.offer_search()

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from limpet.doctor.finding import Finding, fine, warned
 from proxy.settings import Settings
 from proxy.store.probes import all_probed
+from proxy.warming.timer import HOUR_MARK_CHECK
 
 _COMMAND = "`limpet bench probe --live`"
 
@@ -14,7 +15,7 @@ def check_probes(settings: Settings) -> Iterator[Finding]:
         yield fine("probe", f"Not run. {_COMMAND} checks the provider's behaviour, for under a dollar.")
     for one in results:
         detail = f"{one.verdict.capitalize()}: {one.claim} ({one.model} at {one.upstream}, {one.day})."
-        if one.verdict == "confirmed":
+        if one.verdict == "confirmed" or one.check == HOUR_MARK_CHECK:  # Either answer to that one is fine.
             yield fine("probe", detail)
         else:
             yield warned(

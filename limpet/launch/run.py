@@ -33,6 +33,8 @@ from proxy.settings import Settings
 from proxy.store import open_store
 from proxy.store.rows import RequestRow
 from proxy.transports.intercept import provider_origins
+from proxy.warming.books import Books
+from proxy.warming.lines import Balance
 
 _SETTLE_SECONDS = 1.0
 
@@ -117,6 +119,12 @@ def _requests_of(tag: str, settings: Settings) -> list[RequestRow]:
             time.sleep(0.05)
 
 
+def _refreshes_of(tag: str, settings: Settings) -> list[str]:
+    with open_store(settings) as store:
+        refreshes = store.ledger.refreshes.select("WHERE run = ? ORDER BY at", tag)
+        return summary.refresh_lines(Balance.of(Books(store).balances(refreshes)), refreshes)
+
+
 def _report(client: Client, lease: Lease, tag: str, flags: OwnFlags, background: Sequence[str]) -> None:
     rows = _requests_of(tag, lease.settings)
     if lease.failure:
@@ -125,6 +133,8 @@ def _report(client: Client, lease: Lease, tag: str, flags: OwnFlags, background:
         _say(f"the proxy stopped and was restarted. Its log is {lease.log_path}")
     if rows:
         _say(summary.summary_line(rows))
+    for line in _refreshes_of(tag, lease.settings):
+        _say(line)
     for warning in summary.warnings(rows):
         _say(f"warning: {warning}")
     launcher = ["limpet", client.name, *flags.words]

@@ -84,26 +84,30 @@ def schedule(lifetime: int, extends_to_an_hour: bool = False) -> Iterator[Refres
 def pauses_of(turns: Iterable[Turn]) -> dict[str, list[Pause]]:
     """By line: every gap that outlasts the short lifetime's first refresh, and the time since its last turn."""
     lines: defaultdict[str, list[Turn]] = defaultdict(list)
-    delegated: defaultdict[str | None, list[float]] = defaultdict(list)
+    delegated: defaultdict[str | None, list[Turn]] = defaultdict(list)
     for turn in sorted(turns, key=lambda turn: turn.at):
         lines[turn.line].append(turn)
-        delegated[turn.parent_line].append(turn.at)
+        delegated[turn.parent_line].append(turn)
     return {line: list(_pauses_in(own, delegated[line])) for line, own in lines.items()}
 
 
-def _pauses_in(turns: list[Turn], delegated: list[float]) -> Iterator[Pause]:
+def _pauses_in(turns: list[Turn], delegated: list[Turn]) -> Iterator[Pause]:
     has_returned = False
     for turn, ended in zip(turns, [*(turn.at for turn in turns[1:]), inf], strict=True):
         if ended - turn.at <= EARLY * FIVE_MINUTES:
             continue
-        # A background subagent leaves no call open. It counts if it is at work when the first refresh is due.
-        awaits_subagent = any(turn.at + FIVE_MINUTES / 2 < at < turn.at + FIVE_MINUTES for at in delegated)
-        if turn.awaits_tool or awaits_subagent:
+        if turn.awaits_tool or _has_subagent_at_work(turn, delegated):
             yield Pause("tool", turn.at, ended)
         elif turn.parent_line is None:  # A subagent with no call open has finished.
             first: Wait = "first" if turn.context >= LARGE_CONTEXT_TOKENS else "first_small"
             yield Pause("returning" if has_returned else first, turn.at, ended)
             has_returned |= ended - turn.at > FIVE_MINUTES
+
+
+def _has_subagent_at_work(turn: Turn, delegated: list[Turn]) -> bool:
+    """A background subagent leaves its parent no open call, but has one itself when the first refresh falls due."""
+    latest = {one.line: one for one in delegated if -FIVE_MINUTES < one.at - turn.at <= EARLY * FIVE_MINUTES}
+    return any(one.awaits_tool for one in latest.values())
 
 
 def plan(

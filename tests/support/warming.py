@@ -5,9 +5,11 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
+import psutil
+
 from bench.simulator import Simulator
 from proxy.store import open_store
-from proxy.warming import timer
+from proxy.warming import presence, timer
 from proxy.warming.keeper import Keeper
 from tests.support.dialogue import Dialogue
 from tests.support.proxy import Running, running_proxy
@@ -70,7 +72,9 @@ class Warm:
 
 
 @asynccontextmanager
-async def warm_proxy(state_dir, simulator, monkeypatch, **settings):
+async def warm_proxy(state_dir, simulator, monkeypatch, finds_clients=False, **settings):
+    if not finds_clients:  # A dialogue hangs up after each request, too soon for its process to be found.
+        monkeypatch.setattr(presence, "_process_at", lambda *_: psutil.Process())
     keepers = []
     monkeypatch.setattr(timer, "POLL_SECONDS", 0.005)
     monkeypatch.setattr("proxy.server.Keeper", lambda *parts: keepers.append(Keeper(*parts)) or keepers[0])

@@ -2,20 +2,26 @@
 
 import threading
 
+import httpx2
 import pytest
 
-from bench.simulator import Fault
+from bench.simulator import Call, Fault, Reply, Simulator
+from limpet.inspect.status_bar import cache_outlook
 from limpet.launch.summary import refresh_lines
 from proxy.costs.prices import cost
 from proxy.costs.rates import rate_finder
 from proxy.costs.usage import Usage
 from proxy.insight.overview import steps_of
+from proxy.insight.sources import Sources
 from proxy.insight.totals import Totals
 from proxy.store import open_store
 from proxy.warming.books import Books
 from proxy.warming.lines import Balance
-from tests.support.dialogue import source
-from tests.support.warming import DUE, until
+from tests.support.dialogue import Dialogue, source
+from tests.support.launchers import eventually
+from tests.support.postgres import PostgresServer
+from tests.support.proxy import ProxyProcess
+from tests.support.warming import DUE, TASK, until
 
 DAY = 86_400
 
@@ -118,6 +124,18 @@ async def test_two_proxies_on_one_store_keep_one_timer(start, simulator):
     assert [len(one.json["messages"]) for one in first.received] == [3]
 
 
+@pytest.mark.postgres
+async def test_the_books_work_on_postgresql(start):
+    with PostgresServer() as server:
+        async with start(store=server.new_database(), policy="epoch") as warm:
+            dialogue = await warm.waiting_for_a_tool()
+            await warm.lapse()
+            warm.simulator.clock.advance(100)
+            await dialogue.send()
+        with Sources(warm.proxy.settings) as sources:
+            assert balance(warm).net > 0 and "miss $" in cache_outlook(sources, "one")
+
+
 async def test_a_store_that_cannot_be_written_means_no_refresh(start):
     async with start(store_timeout_seconds=0.05) as warm:
         await warm.waiting_for_a_tool()
@@ -162,3 +180,14 @@ async def test_epoch_does_not_take_a_refreshed_cache_for_cold(start, keep_warm, 
         warm.simulator.clock.advance(100)
         await dialogue.send()
     assert (b"clear_tool_uses" in warm.simulator.log[-1].body) == moves
+
+
+def test_turning_it_off_in_the_file_ends_a_running_timer(tmp_path):
+    (config := tmp_path / "config.toml").write_text("keep_warm = true\nkeep_warm_lifetime_seconds = 2\n")
+    with Simulator() as simulator, ProxyProcess(tmp_path / "state", simulator.url, "--config", config) as proxy:
+        simulator.model = lambda prompt: config.write_text("keep_warm = false\n") and Reply(calls=[Call("Bash", {})])
+        dialogue = Dialogue(simulator, proxy.url, task=TASK)
+        with httpx2.Client(trust_env=False) as client:
+            client.post(f"{proxy.url}/v1/messages", json=dialogue.body, headers=dialogue.headers).raise_for_status()
+            eventually(lambda: "reloaded the settings" in proxy.log.read_text())
+    assert len(simulator.log) == 1

@@ -115,9 +115,12 @@ async def test_a_side_call_neither_takes_the_main_lines_place_nor_is_refreshed(w
 async def test_a_parent_is_kept_while_its_subagent_works_and_a_finished_subagent_is_not(warm, simulator):
     await warm.dialogue("one").say("The subagent runs in the background, so no call is open.")
     simulator.clock.advance(200)
-    await warm.dialogue("one/helper").ask()
-    await warm.lapse(DUE - 200)
-    await warm.lapse()
+    subagent = await warm.waiting_for_a_tool("one/helper")
+    simulator.clock.advance(DUE - 200)
+    await until(lambda: warm.ledger and warm.ledger[0].outcome == "read")
+    simulator.clock.advance(1)
+    await subagent.ask()
+    await warm.lapse(DUE)
     assert [one.json["messages"][0]["content"][:4] for one in warm.received] == ["one:", "one:"]
 
 
@@ -160,7 +163,7 @@ async def test_a_reply_that_is_still_streaming_is_kept_warm(warm, simulator):
     assert len(warm.received) == 1
 
 
-async def test_the_clients_exit_stops_it(warm, simulator):
+async def test_the_clients_exit_stops_it(start, simulator):
     program = (
         "import http.client, sys\n"
         "connection = http.client.HTTPConnection(sys.argv[1])\n"
@@ -169,15 +172,19 @@ async def test_the_clients_exit_stops_it(warm, simulator):
         "sys.stdin.read()"
     )
     simulator.model = lambda prompt: Reply(calls=[Call("Bash", {"command": "make"})])
-    host, pipes = warm.proxy.url.removeprefix("http://"), dict.fromkeys(("stdin", "stdout"), asyncio.subprocess.PIPE)
-    client = await asyncio.create_subprocess_exec(sys.executable, "-c", program, host, **pipes)
-    client.stdin.write(json.dumps(warm.dialogue().body).encode() + b"\n")
-    assert await client.stdout.readline() == b"200\n"
-    await warm.lapse()
-    client.stdin.close()
-    await client.wait()
-    await until(lambda: not warm.keeper.timers)
-    assert len(warm.received) == 1
+    async with start(finds_clients=True) as warm:
+        host, pipes = (
+            warm.proxy.url.removeprefix("http://"),
+            dict.fromkeys(("stdin", "stdout"), asyncio.subprocess.PIPE),
+        )
+        client = await asyncio.create_subprocess_exec(sys.executable, "-c", program, host, **pipes)
+        client.stdin.write(json.dumps(warm.dialogue().body).encode() + b"\n")
+        assert await client.stdout.readline() == b"200\n"
+        await warm.lapse()
+        client.stdin.close()
+        await client.wait()
+        await until(lambda: not warm.keeper.timers)
+        assert len(warm.received) == 1
 
 
 @pytest.mark.parametrize("asleep", [292, 4_000])

@@ -52,9 +52,9 @@ def test_the_refreshes_of_a_pause_never_cost_more_than_the_miss(seed):
 
 def test_pauses_are_told_apart_by_what_they_wait_for():
     main = [Turn("a", at, 1, on_tool) for at, on_tool in ((0, True), (1_000, False), (2_000, False), (3_000, False))]
-    found = pauses_of([*main, Turn("a/b", 2_200, 1, False, "a")])
+    found = pauses_of([*main, Turn("a/b", 2_010, 1, True, "a"), Turn("a/b", 2_900, 1, False, "a")])
     assert [pause.wait for pause in found["a"]] == ["tool", "first_small", "tool", "returning"]
-    assert found["a/b"] == []
+    assert [pause.ended for pause in found["a/b"]] == [2_900]
 
 
 def test_a_few_losses_or_a_small_one_are_chance():
