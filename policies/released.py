@@ -69,6 +69,10 @@ MOVED_NAMES: dict[str, dict[str, str]] = {
     "proxy.reading.lineage": dict.fromkeys(("check_prefix", "new_links"), "proxy.recording.prefix"),
     "proxy.transports.http": {"wrap_up": "limpet.released.stages"},
     "bench.ab.arms": {"Driver": "bench.ab.arm", "Transport": "bench.ab.arm"},
+    "bench.replay.bill": {
+        **dict.fromkeys(("RECALL_OUTPUT_TOKENS", "MIN_SAMPLE_CHARS", "PLAUSIBLE_CHARS_PER_TOKEN"), "proxy.costs.bill"),
+        "LIFETIME_SECONDS": "proxy.costs.lifetimes",
+    },
     "bench.ab.rig": {"LEAST_COMPACTION_TRIGGER": "bench.ab.arms.compaction"},
     "limpet.commands.bench.replay": {"MOST_JOBS": "limpet.replay_cli"},
 }

@@ -72,7 +72,7 @@ def outcomes(comparison: Comparison) -> Table:
         [
             arm,
             *map(str, (one.passed, one.failed, one.invalid)),
-            interval(one.success, lambda share: f"{share:.0%}"),
+            interval(one.success, lambda share: percent(share, 0)),
             dollars(one.means["cost"]),
             _cost_per_success(one),
             *map(_seconds, (one.p50_seconds, one.p90_seconds)),
@@ -165,4 +165,4 @@ def _workload_cell(comparison: Comparison, arm: str) -> Cell:
     if arm == BASELINE or ours is None or not theirs:
         return Cell(dollars(ours))
     change = round(ours / theirs - 1, 2)
-    return Cell(f"{change:+.0%}" if change else "0%", "good" if change <= -0.1 else "bad" if change >= 0.1 else None)
+    return Cell(percent(change, 0, signed=True), "good" if change <= -0.1 else "bad" if change >= 0.1 else None)

@@ -8,18 +8,9 @@ from bench.replay.needs import ResultNeeds
 from bench.replay.wire import caches_for_an_hour
 from bench.runs.tokens import CHARS_PER_TOKEN
 from bench.transcripts import Recording
-from proxy.costs.bill import (
-    MIN_SAMPLE_CHARS,
-    PLAUSIBLE_CHARS_PER_TOKEN,
-    RECALL_OUTPUT_TOKENS,
-    extra_request,
-    measured_chars_per_token,
-    resized,
-)
-from proxy.costs.lifetimes import HOUR, LIFETIME_SECONDS, lifetime_of
+from proxy.costs.bill import extra_request, measured_chars_per_token, resized
+from proxy.costs.lifetimes import HOUR, lifetime_of
 from proxy.costs.usage import Usage
-
-__all__ = ["LIFETIME_SECONDS", "MIN_SAMPLE_CHARS", "PLAUSIBLE_CHARS_PER_TOKEN", "RECALL_OUTPUT_TOKENS", "Bill"]
 
 MIN_SAMPLES = 5
 """Logs leave out some of what a prompt holds, so a few measurements of its growth prove little."""

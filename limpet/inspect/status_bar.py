@@ -7,7 +7,7 @@ import time
 from typing import NamedTuple
 
 from proxy.costs.bill import miss_cost
-from proxy.costs.lifetimes import lifetime_of
+from proxy.costs.lifetimes import FIVE_MINUTES, lifetime_of
 from proxy.costs.prices import tariff
 from proxy.costs.rates import remembered_rates
 from proxy.insight.misses import cached_tokens
@@ -60,7 +60,8 @@ def cache_outlook(sources: Sources, session: str | None) -> str | None:
         return None
     lifetime = lifetime_of(row.dialect, row.lifetime)
     refresh = store.ledger.refreshes.first("WHERE request = ? AND outcome = 'read' ORDER BY number DESC", row.id)
-    left = (refresh.warm_until if refresh else row.at + lifetime) - time.time()
+    scale = sources.settings.keep_warm_lifetime_seconds / FIVE_MINUTES if row.dialect == "messages" else 1
+    left = (refresh.warm_until if refresh else row.at + lifetime * scale) - time.time()
     if row.dialect == "messages":
         state = f"warm for {duration(left)}" if left > 0 else "cold"
     else:  # OpenAI promises only a least lifetime.

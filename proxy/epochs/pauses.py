@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from policies.epoch import DEFAULT_LIFETIME
-from proxy.costs.lifetimes import LIFETIMES, lifetime_of
+from proxy.costs.lifetimes import HOUR, LIFETIMES, lifetime_of
 from proxy.reading.placing import Placed
 from proxy.store.ledger import Ledger
 from proxy.store.rows import RequestRow
@@ -29,7 +28,7 @@ def cold_after(placed: Placed, ledger: Ledger, idle: float) -> int:
     """The seconds after which this request's cache is cold. The ledger is asked only if `idle` leaves a doubt."""
     request, parent = placed.request, placed.lineage.parent
     asked = max(request.lifetime or 0, (parent and parent.lifetime) or 0)
-    assumed, promised = asked or DEFAULT_LIFETIME, lifetime_of(request.dialect.name, asked)
+    assumed, promised = asked or HOUR, lifetime_of(request.dialect.name, asked)
     if request.dialect.has_exact_lifetime or idle <= promised:
         return assumed
     return lifetime_shown(list(_pauses(ledger, placed.row, promised)), assumed)
