@@ -8,6 +8,7 @@ import os
 import ssl
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
@@ -82,7 +83,7 @@ def tls_context(ca_bundle: Path | None = None) -> ssl.SSLContext:
     context = _system_context()
     # Python 3.13 turns on strict checks, which the clients do not make and many company roots fail.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    named = (os.environ.get(name, "") for name in (*CA_VARIABLES, "SSL_CERT_FILE"))
+    named = (os.environ.get(name, "") for name in CA_VARIABLES)
     for path in [*filter(os.path.isfile, named), *([str(ca_bundle)] if ca_bundle else [])]:
         try:
             context.load_verify_locations(path)
@@ -104,5 +105,9 @@ def _system_context() -> ssl.SSLContext:
     if sys.platform == "darwin":  # OpenSSL does not read the Keychain.
         import truststore
 
-        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if os.path.isfile(named := os.environ.get("SSL_CERT_FILE", "")):
+            with suppress(OSError):  # OpenSSL passes over a bad one too.
+                context.load_verify_locations(named)
+        return context
     return ssl.create_default_context()

@@ -38,8 +38,9 @@ def needs_signing(request: web.Request) -> bool:
 
 
 def _refusal(why: str, fix: str) -> Refusal:
+    """Not a 403, which Claude Code takes for an expired login, and retries for minutes without showing why."""
     log(WARNING, "a request could not be signed for AWS", cause=why, fix=fix)
-    return Refusal(403, f"Limpet: cannot sign this request for AWS: {why}. {fix}")
+    return Refusal(503, f"Limpet: cannot sign this request for AWS: {why}. {fix}")
 
 
 class Signature:

@@ -8,6 +8,7 @@ import base64
 import time
 from collections.abc import Mapping
 from http import HTTPStatus
+from logging import WARNING
 from typing import NamedTuple
 
 import aiohttp
@@ -16,6 +17,7 @@ from yarl import URL
 
 from proxy.base.caches import Lru
 from proxy.base.jsonspans import loads
+from proxy.base.logs import log
 from proxy.dialects.base import member, objects, string
 from proxy.errors import Refusal
 from proxy.settings import Settings
@@ -49,6 +51,7 @@ def _plan(token: str) -> str:
 
 
 def _unknown(why: str, status: int = HTTPStatus.BAD_GATEWAY) -> Refusal:
+    log(WARNING, "the region of a ChatGPT workspace is unknown", cause=why)
     message = f"Limpet: nothing was sent, since the region of this ChatGPT workspace is unknown: {why}."
     return Refusal(status, f"{message} `limpet codex --intercept` leaves that to Codex.", retry=status >= 500)
 
@@ -99,4 +102,6 @@ class Workspaces:
                     raise _unknown(f"{self._url} answered {answer.status}", status)
                 return _workspace_in(loads(await answer.read()), headers[_ACCOUNT_HEADER])
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            if isinstance(error, TimeoutError):
+                self._upstream.failed(self._url, error)
             raise _unknown(f"{self._url} gave no usable answer ({type(error).__name__})") from error

@@ -106,7 +106,7 @@ async def test_the_simulator_refuses_a_signature_that_does_not_fit(simulator):
 async def test_limpet_lends_its_aws_credentials_to_nobody_else(keys, token, cause, start, simulator):
     async with start(token=token) as proxy:
         answer = await CloudDialogue(simulator, f"{proxy.url}/_limpet/token/{TOKEN}", "bedrock", keys).send()
-    assert (answer.status, simulator.log) == (403, [])
+    assert (answer.status, answer.headers["x-should-retry"], simulator.log) == (503, "false", [])
     assert cause in answer.json["error"]["message"]
 
 
