@@ -4,13 +4,13 @@ from bench.ab.probe import was_read_back
 from bench.probe.lab import CannotTell, Check, Finding, Lab, Talk, records
 from proxy.store.probes import Verdict
 
-_NOISY_LOG = "".join(f"tests/test_stock.py::test_shelf_{n} PASSED\n" for n in range(200)) + "200 passed\n"
 _ROUNDS_AFTER_THE_CUT = 3
 _LINES = 60
 
 
 def _cut(talk: Talk) -> None:
-    talk.step(_NOISY_LOG)
+    """Repeats the last result. Of all rules, that one depends least on the command that the model chose."""
+    talk.step(records(_LINES))
     if not talk.meter.activity.omitted_spans:
         raise CannotTell("Limpet made no cut.")
 
@@ -25,8 +25,9 @@ def _think(talk: Talk) -> None:
 
 
 def _thinking_survives(lab: Lab) -> Finding:
-    with lab.talk(prefix_mismatch="error", policy="sticky") as talk:
+    with lab.talk(prefix_mismatch="error", policy="dedupe") as talk:
         talk.step()
+        talk.step(records(_LINES))
         try:
             _cut(talk)
             _think(talk)
@@ -55,7 +56,7 @@ def _changed_prefix_fails(lab: Lab) -> Finding:
 
 
 def _cache_is_hit(lab: Lab) -> Finding:
-    with lab.talk(policy="sticky") as talk:
+    with lab.talk(policy="dedupe") as talk:
         if not was_read_back(talk.step(), talk.step(records(_LINES))):
             raise CannotTell("The cache missed before anything was cut.")
         _cut(talk)

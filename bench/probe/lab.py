@@ -35,8 +35,8 @@ _TOOL = {
     "input_schema": {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
 }
 _TASK = (
-    "Run `pytest --step 1`. Each step's output ends with a question. Think it through, then run the next step with "
-    "your answer: `pytest --step 2 --answer N`, and so on. Always reply with exactly one such call. Some background:"
+    "Run `./step.sh 1`. Each step's output ends with a question. Think it through, then run the next step with "
+    "your answer: `./step.sh 2 ANSWER`, and so on. Always reply with exactly one such call. Some background:"
 )
 
 

@@ -36,7 +36,7 @@ def chosen_checks(names: Sequence[str]) -> list[Check]:
 
 
 def obedient_model(prompt: Prompt) -> Reply:
-    return Reply(calls=[Call("Bash", {"command": f"pytest --step {prompt.turns + 1}"})])
+    return Reply(calls=[Call("Bash", {"command": f"./step.sh {prompt.turns + 1}"})])
 
 
 @contextmanager
