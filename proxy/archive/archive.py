@@ -29,6 +29,7 @@ class _File(VersionedFile):
     noun = "archive"
     remedy = "Delete it to start a new one; no decision depends on it."
     migrations = MIGRATIONS
+    oldest_sqlite = (3, 27)  # For the search index's `remove_diacritics 2`.
     page_bytes = 16_384  # A first search waits for each page that it reads from disk.
 
 

@@ -38,8 +38,8 @@ def _about_upstreams(settings: Settings) -> Iterator[str]:
             yield f"`{name}` ends in {endpoint[0]}, which each request adds again. Give the base URL alone."
         elif name in ("upstream", "anthropic_upstream") and path.endswith("/v1"):
             yield f"`{name}` ends in /v1, so a request for /v1/messages goes to /v1/v1/messages. Leave the /v1 out."
-        elif name == "openai_upstream" and not path:
-            yield f"`{name}` has no path, so requests go to /responses. Most servers need /v1 at its end."
+        elif name == "openai_upstream" and url == "https://api.openai.com":  # Some other servers do without it.
+            yield f"`{name}` has no path, so requests go to /responses. Add /v1 to it."
 
 
 def _about_variables(settings: Settings) -> Iterator[str]:

@@ -16,8 +16,6 @@ from proxy.store.wal import WriteAheadLog, keep_trying, log_path, try_lock
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 _NO_ACCESS = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_PERM)
-_OLDEST_SQLITE = (3, 25)
-"""The first with both upserts and window functions."""
 _COUNT_COMMIT = "INSERT INTO meta VALUES ('commits', 1) ON CONFLICT (name) DO UPDATE SET value = value + 1"
 _CHECKPOINT_DELAY_SECONDS = 0.5
 """By then the request that wrote is waiting for its provider, and one checkpoint covers a burst of commits."""
@@ -48,15 +46,17 @@ class Sqlite(Database):
     types: ClassVar[dict[str, str]] = {"bytes": "BLOB", "compact": "WITHOUT ROWID"}
     page_bytes: ClassVar[int] = 4_096
     """Of a new file."""
+    oldest_sqlite: ClassVar[tuple[int, int]] = (3, 25)
+    """The first with both upserts and window functions."""
     counts_commits: ClassVar[bool] = True
     """Whether `meta` has a `commits` row. It falls only if an older copy has been put in the file's place."""
 
     def __init__(self, path: Path, timeout: float) -> None:
         super().__init__(str(path), timeout)
-        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        if sqlite3.sqlite_version_info < self.oldest_sqlite:
             raise StoreError(
-                f"this Python has SQLite {sqlite3.sqlite_version}, and Limpet needs "
-                f"{'.'.join(map(str, _OLDEST_SQLITE))} or later. Install Limpet with a newer Python."
+                f"this Python has SQLite {sqlite3.sqlite_version}, and the {self.noun} needs "
+                f"{'.'.join(map(str, self.oldest_sqlite))} or later. Install Limpet with a newer Python."
             )
         self._path = path
         self._checkpoint_timer: threading.Timer | None = None

@@ -32,7 +32,7 @@ def test_a_name_with_a_space_is_one_path_but_never_one_tool():
         ("UPSTREAM", "https://gateway.example/v1/", "/v1/v1/messages"),
         ("ANTHROPIC_UPSTREAM", "https://gateway.example/v1", "/v1/v1/messages"),
         ("ANTHROPIC_UPSTREAM", "https://gateway.example/v1/messages", "base URL alone"),
-        ("OPENAI_UPSTREAM", "https://gateway.example/", "need /v1"),
+        ("OPENAI_UPSTREAM", "https://api.openai.com/", "Add /v1"),
         ("BASE_URL", "https://user:hunter2@gateway.example", "set LIMPET_UPSTREAM"),
         ("UPSTREAM_URL", "https://gateway.example", "set LIMPET_UPSTREAM"),
         ("MODE", "off", "LIMPET_MODE is not a setting"),

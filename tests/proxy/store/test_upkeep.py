@@ -1,8 +1,10 @@
+import time
 from contextlib import contextmanager
 
 import pytest
 
 from policies.draft import Draft
+from proxy.settings import Settings
 from proxy.store import open_store, upkeep
 from proxy.store.rows import Link
 from tests.support.stores import request
@@ -38,6 +40,23 @@ def test_a_proxy_commits_during_a_removal_and_what_it_takes_up_stays(settings, i
     assert removal.decisions == upkeep._ROWS_A_TURN == len(KEYS) - len(idle.decisions.get(KEYS))
     assert [row.id for row in idle.ledger.conversations.select()] == [conversation]
     assert ("old" in removal.conversations) == (conversation == "fork")
+
+
+def test_a_forgotten_conversation_is_named_in_no_table_and_its_recent_spending_still_counts(tmp_path):
+    with open_store(Settings(state_dir=tmp_path)) as store:
+        db = store.database
+        with db.writing(durable=False):
+            tables = db.run(
+                "SELECT m.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE c.name = 'conversation'"
+            )
+            for (table,) in tables:
+                columns = [name for (name,) in db.run("SELECT name FROM pragma_table_info(?)", table)]
+                values = [{"conversation": "old", "at": time.time()}.get(name, 1) for name in columns]
+                db.run(f"INSERT INTO {table} VALUES ({', '.join('?' * len(values))})", *values)
+        store.upkeep.forget(["old"])
+        store.upkeep.collect(time.time())
+        assert [table for (table,) in tables if db.run(f"SELECT 1 FROM {table} WHERE conversation = 'old'")] == []
+        assert db.run("SELECT usd FROM refreshes") == [(1,)]
 
 
 def test_the_next_removal_finishes_one_that_was_interrupted(idle, monkeypatch):
