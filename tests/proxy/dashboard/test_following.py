@@ -14,6 +14,7 @@ from proxy.dashboard.access import issue_token
 from proxy.settings import Settings
 from proxy.store import open_store
 from tests.support.browser import serving_dashboard
+from tests.support.commands import limpet
 from tests.support.dialogue import RECALL, source
 from tests.support.recorded import dialogue_in, fill_ledger, timed_proxy
 
@@ -210,3 +211,18 @@ async def test_a_partly_known_saving_is_the_same_in_tile_and_table_and_says_what
         notes = ["1 request to house-model had no known price", "1 request to claude-opus-5-6 came back without"]
         for note in notes:
             await expect(page.get_by_text(note)).to_be_visible()
+
+
+async def test_a_fold_hides_nothing_and_a_shortened_line_is_shown_whole(page, tmp_path, simulator):
+    matches = [f"src/shop/checkout/totals.py:{line}:    total = walrus({line})" for line in range(1, 60)]
+    long = [f"data/{name}.json:1:{'x, ' * 900}walrus{' y,' * 900} the end" for name in "abcde"]
+    async with timed_proxy(tmp_path, simulator) as proxy:
+        sent = await dialogue_in("/work", simulator, proxy).run("rg -n walrus", "\n".join(matches + long))
+    marker = re.search(r"limpet:recall (\w+)", sent)[1]
+    async with serving_dashboard(proxy.settings) as url:
+        await page.goto(f"{url}/r/{marker}?expand=all")
+        await expect(page.locator(".piece.folded")).to_contain_text(["Lines 1-59 grouped by file"])
+        await expect(page.locator(".piece.folded")).to_contain_text(matches[30])
+        await expect(page.locator(".piece.omitted").first).to_contain_text(re.compile("Line 60 shortened.* the end"))
+    shown = limpet("show", marker, "--state-dir", tmp_path).out
+    assert f"\n  {matches[30]}\n" in shown and f"\n- {long[0]}\n+ data/a.json" in shown
