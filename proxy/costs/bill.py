@@ -32,10 +32,9 @@ def resized(usage: Usage, total: int, read: int, *, dialect: str, hourly: bool =
 
     `hourly` gives the lifetime of the writes where `usage` has none to go by.
     """
-    usage_read, usage = usage.cache_read or 0, replace(usage, cache_read=read)
     if usage.cache_write is None:
-        return replace(usage, input=total)
-    uncached = (usage.input or 0) - usage_read
+        return replace(usage, input=total, cache_read=read)
+    uncached = (usage.input or 0) - (usage.cache_read or 0)
     if usage.cache_write:  # What stayed plain input lies after the last cache mark, and does not grow.
         write = max(0, total - read - (uncached - usage.cache_write))
         long_write = round(write * (usage.cache_write_1h or 0) / usage.cache_write)
@@ -43,7 +42,7 @@ def resized(usage: Usage, total: int, read: int, *, dialect: str, hourly: bool =
         write = max(0, total - read - uncached) if read and dialect == "messages" else 0
         long_write = write if hourly else 0
     half_daily = round(write * usage.cache_write_12h / (usage.cache_write or 1))
-    return replace(usage, input=total, cache_write=write, cache_write_1h=long_write, cache_write_12h=half_daily)
+    return Usage(total, read, write, long_write, usage.output, half_daily, usage.tiers, usage.passes)
 
 
 def extra_request(usage: Usage, context: int, new_tokens: int, *, dialect: str, hourly: bool = False) -> Usage:
@@ -56,6 +55,8 @@ def extra_request(usage: Usage, context: int, new_tokens: int, *, dialect: str, 
 
 def added_cost(rate: Rates, usage: Usage, tokens: int, cached: int, *, dialect: str, hourly: bool = False) -> float:
     """The dollars that `tokens` more would have added to a priced request, if `cached` more had been read."""
+    if not tokens:
+        return 0.0
     total, read = (usage.input or 0) + tokens, (usage.cache_read or 0) + cached
     before, after = cost_at(rate, usage), cost_at(rate, resized(usage, total, read, dialect=dialect, hourly=hourly))
     return after.total - before.total if before and after else 0.0

@@ -85,13 +85,13 @@ def cost_parts(model: str | None, usage: Usage | None, overrides: PriceOverrides
 
 def whole_cost(find_rates: RateFinder, model: str | None, usage: Usage) -> Cost | None:
     """A request and the passes billed with it, each at its own model's rates."""
-    parts = []
+    parts: list[Cost] = []
     for other, one in [(None, usage), *usage.passes]:
         rate = None if one.input is None else find_rates(tariff(other or model, usage), one.input)
         if (part := rate and cost_at(rate, one)) is None:
             return None
-        parts.append(astuple(part))
-    return Cost(*map(sum, zip(*parts, strict=True)))
+        parts.append(part)
+    return Cost(*map(sum, zip(*map(astuple, parts), strict=True))) if usage.passes else parts[0]
 
 
 def cost_at(rate: Rates, usage: Usage) -> Cost | None:
