@@ -19,8 +19,9 @@ def command(
     state_dir: StateDir = None,
     config: Config = None,
     as_json: AsJson = False,
+    connect: Annotated[bool, typer.Option("--connect", help="Try to reach each upstream, with no credential.")] = False,
 ) -> None:
-    """Check the configuration, port, store, judge and clients, and say how to fix what is wrong."""
+    """Check the configuration, network, port, store, judge and clients, and say how to fix what is wrong."""
     from rich.console import Console
     from rich.table import Column, Table
     from rich.text import Text
@@ -28,7 +29,7 @@ def command(
     from limpet.doctor import examine
     from proxy.base.terminal import one_line
 
-    findings = list(examine(config, ask_judge=ask_judge, port=port, state_dir=state_dir))
+    findings = list(examine(config, ask_judge=ask_judge, connect=connect, port=port, state_dir=state_dir))
     failures = sum(finding.status == "fail" for finding in findings)
     if as_json:
         print_json({"ok": not failures, "findings": [asdict(finding) for finding in findings]})

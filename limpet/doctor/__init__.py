@@ -1,4 +1,4 @@
-"""Checks a set-up. It changes no setting, and reaches no other machine unless it is told to ask the judge."""
+"""Checks a set-up. It changes no setting, and reaches another machine only if told to connect or to ask the judge."""
 
 import os
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from pathlib import Path
 from limpet.doctor.clients import check_clients
 from limpet.doctor.finding import Finding, failed, fine
 from limpet.doctor.judge import check_judge
+from limpet.doctor.network import check_reach
 from limpet.doctor.probes import check_probes
 from limpet.doctor.proxy import check_network, check_pauses, check_port, check_store
 from limpet.doctor.settings import check_settings
@@ -16,7 +17,7 @@ from proxy.errors import LimpetError
 from proxy.settings import Settings
 
 
-def examine(config: Path | None, *, ask_judge: bool, **flags: object) -> Iterator[Finding]:
+def examine(config: Path | None, *, ask_judge: bool, connect: bool = False, **flags: object) -> Iterator[Finding]:
     try:
         settings = load_settings(config, **flags)
     except LimpetError as error:
@@ -26,6 +27,7 @@ def examine(config: Path | None, *, ask_judge: bool, **flags: object) -> Iterato
         yield fine("configuration", f"{config_path(config) or 'No file'}; policy {settings.policy}.")
         yield from check_settings(settings, Path.cwd())
         yield from check_network(settings)
+        yield from check_reach(settings, connect=connect)
         yield check_port(settings)
         yield from check_store(settings)
         yield from check_pauses(settings, Path.cwd())
