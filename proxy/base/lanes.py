@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
 from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
@@ -22,9 +21,18 @@ class Lanes:
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)
 
     async def run(self, body: bytes, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        async with AsyncExitStack() as stack:
-            if len(body) >= LARGE_BYTES:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(_PATIENCE_SECONDS):
-                        await stack.enter_async_context(self._large)
+        is_in_lane = len(body) >= LARGE_BYTES and await self._enter()
+        try:
             return await asyncio.to_thread(work, *arguments)
+        finally:
+            if is_in_lane:
+                self._large.release()
+
+    async def _enter(self) -> bool:
+        if not self._large.locked():  # The usual case, which is spared the cost of a timer.
+            return await self._large.acquire()
+        try:
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await self._large.acquire()
+        except TimeoutError:
+            return False
