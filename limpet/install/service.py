@@ -26,6 +26,7 @@ START_SECONDS = 60
 _STOP_MARGIN_SECONDS = 20
 _IN_THE_ADDRESS = ("host", "port", "token")
 """The clients' settings must change with these, which only `limpet install` does."""
+_PLACE_OF_THE_STORE = ("LIMPET_STATE_DIR", "LIMPET_STORE", "XDG_STATE_HOME")
 _SURROUNDINGS = ("HOME", "PATH", "LANG", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 
 Health = dict[str, Any]
@@ -35,11 +36,15 @@ def description_path() -> Path:
     return record_path().with_name("service.json")
 
 
-def installed_port() -> int | None:
+def _installed() -> dict[str, Any]:
     try:
-        return int(json.loads(description_path().read_bytes())["port"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return None
+        return dict(json.loads(description_path().read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def installed_port() -> int | None:
+    return _installed().get("port")
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +53,8 @@ class Service:
     files: dict[Path, str]
     carried: list[str]
     """The variables that it takes over from this shell, besides those that every program needs."""
+    dropped: list[str]
+    """Those that it had, and this shell lacks."""
 
 
 def plan_service(
@@ -64,12 +71,19 @@ def plan_service(
     secrets = description_path().with_name(SECRETS_FILE)
     _check_judges_key(settings, secrets)
     carried = _carried(settings, clients, in_file)
+    environment = {name: os.environ[name] for name in _SURROUNDINGS if name in os.environ} | carried
+    earlier = _installed().get("environment", environment)
+    if moved := [name for name in _PLACE_OF_THE_STORE if earlier.get(name) != environment.get(name)]:
+        raise LimpetError(
+            f"{moved[0]} in this shell is not what the service has, so conversations would lose their cuts. "
+            f"Set it as in {description_path()}, or run `limpet uninstall` first."
+        )
     # The default file need not exist. But without one that holds a gateway, its key would go to the provider.
     naming = ["--config", str(config)] if in_file or config != default_config_path() else []
     host = LOOPBACK if settings.host == "localhost" else settings.host
     description = {
         "command": [*PYTHON, "-m", "limpet", "serve", *naming],
-        "environment": {name: os.environ[name] for name in _SURROUNDINGS if name in os.environ} | carried,
+        "environment": environment,
         "host": host,
         "port": settings.port,
         "package_file": version.__file__,  # Every installer writes it anew.
@@ -84,7 +98,8 @@ def plan_service(
             f"{foreign[0]} was not written by `limpet install`. To keep that service, add --no-service. "
             "Otherwise stop it, and remove the file."
         )
-    return Service(manager, {description_path(): json.dumps(description, indent=2) + "\n", **units}, sorted(carried))
+    files = {description_path(): json.dumps(description, indent=2) + "\n", **units}
+    return Service(manager, files, sorted(carried), sorted(earlier.keys() - environment.keys()))
 
 
 def _check_judges_key(settings: Settings, secrets: Path) -> None:

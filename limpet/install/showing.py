@@ -36,6 +36,7 @@ def plan_lines(plan: Plan) -> Iterator[str]:
         yield f"{verb} {service.manager.name} user service on port {plan.settings.port}, and wait until it answers"
         yield from (f"  {path}" for path in service.files)
         yield from [f"  It keeps these variables of yours: {', '.join(service.carried)}"] * bool(service.carried)
+        yield from [f"  It loses these, which this shell lacks: {', '.join(service.dropped)}"] * bool(service.dropped)
     else:
         yield f"Use the Limpet that is running on port {plan.settings.port}. You keep it running."
     yield from _file_lines(plan.client_revisions)

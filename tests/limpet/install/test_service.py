@@ -128,6 +128,15 @@ def test_a_service_of_the_users_own_a_taken_port_and_a_missing_key_stop_it(
     assert "Put the line JUDGE_KEY=YOUR-KEY in" in limpet("install").err
 
 
+def test_a_second_install_from_another_shell_cannot_move_the_store(launchd, gateway, port, tmp_path, monkeypatch):
+    monkeypatch.setenv("LIMPET_STATE_DIR", str(tmp_path / "state"))
+    succeeds("install", "--yes")
+    monkeypatch.delenv("LIMPET_JUDGE")
+    assert "It loses these, which this shell lacks: LIMPET_JUDGE" in succeeds("install", "--dry-run")
+    monkeypatch.delenv("LIMPET_STATE_DIR")
+    assert "LIMPET_STATE_DIR in this shell is not what the service has" in limpet("install", "--yes").err
+
+
 def plain(kind, simulator, tmp_path, home):
     """The pinned client, told no address: it has only what its own settings say."""
 
