@@ -31,7 +31,7 @@ _ADVICE = {
     422: "check judge_model",
 }
 _USUAL_WINDOWS = frozenset(2**power + off for power in range(11, 18) for off in (-1, 0))
-_MOST_CHARS_A_TOKEN = 5
+_USUAL_CHARS_A_TOKEN, _MOST_CHARS_A_TOKEN = 4, 5
 _WORD_OR_PUNCTUATION = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}| ?[^\s\w]+")
 """Tokenizers split text about like this before they merge characters, so each such piece takes a token or more."""
 
@@ -39,12 +39,13 @@ _WORD_OR_PUNCTUATION = re.compile(r"[^\w\n]?[^\W\d]+|\d{1,3}| ?[^\s\w]+")
 def _truncation(sent: str, tokens_read: object) -> str:
     """The failure to report if the server read only part of `sent`, as some do in silence when their window is small.
 
-    The signs are a count that fills a usual window exactly, or one too low for the text by both measures.
+    The signs are a low count that fills a usual window exactly, or one too low for the text by both measures.
     """
     if not isinstance(tokens_read, int) or tokens_read <= 0:
         return ""
-    if tokens_read in _USUAL_WINDOWS or (
-        tokens_read * _MOST_CHARS_A_TOKEN < len(sent) and tokens_read < len(_WORD_OR_PUNCTUATION.findall(sent))
+    chars_a_token = len(sent) / tokens_read
+    if (tokens_read in _USUAL_WINDOWS and chars_a_token > _USUAL_CHARS_A_TOKEN) or (
+        chars_a_token > _MOST_CHARS_A_TOKEN and tokens_read < len(_WORD_OR_PUNCTUATION.findall(sent))
     ):
         return (
             f"the server read only {tokens_read:,} tokens of {len(sent):,} characters: "
