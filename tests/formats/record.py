@@ -22,8 +22,15 @@ from tests.support.dialogue import PATHS, RECALL, Dialogue, source
 PROJECT = "/shop"
 ERASED = "the launch code is tangerine"
 TASK = f"Fix the rounding in `alpha_step_0`. Prices in the caf\xe9 are in cents.\nWorking directory: {PROJECT}"
-SETTINGS = 'policy = "epoch"\ngate_tokens = 0\nlevel = "aggressive"\njudge_deadline_seconds = 60\n'
-SETTINGS += "epoch_keep_results = 3\nepoch_clear_tokens = 2500\n"
+SETTINGS = """
+policy = "epoch"
+epoch_keep_results = 3
+epoch_clear_tokens = 2500
+gate_tokens = 0
+judge = "jev"
+judge_deadline_seconds = 60
+judge_cache_mb = 0
+"""
 SEARCH = "\n".join(f"src/shop/billing/{name}.py:{n}:    total = {n}" for name in "ab" for n in range(1, 30))
 LOG = "\n".join([*(f"tests/test_shop.py::test_{n} PASSED" for n in range(60)), "60 passed"])
 
@@ -57,6 +64,7 @@ async def record(folder, program):
     has_trials = limpet("trial", "start", "--arm", "sticky", "--arm", "epoch", check=False).returncode == 0
     async with Simulator() as simulator:
         serve = [*program, "serve", "--port", "0", "--upstream", simulator.url, "--record", str(folder / "run")]
+        config.write_text(f'{SETTINGS}judge_base_url = "{simulator.url}"')
         proxy = Child([*serve, *places], folder / "log")
         try:
             url = await asyncio.to_thread(proxy.wait_for_origin)
