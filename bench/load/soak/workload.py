@@ -11,7 +11,7 @@ RECALL = re.compile(r"limpet:recall (\w+) (\d+)-(\d+)")
 SHELL = "Bash"
 KEPT_RESULTS = 3
 """The newest results, which the epoch policy is told never to clear."""
-_FILE_CHARS, _LOG_LINES = 3_000, 25
+_FILE_CHARS, _LOG_LINES, _TESTS = 3_000, 25, 50
 _FILES_FOUND, _MATCHES_A_FILE = 4, 6
 _SHARE_OF_MARKERS_FOLLOWED, _SHARE_OF_TURNS_THAT_LOOK_BACK = 0.5, 0.1
 
@@ -35,7 +35,7 @@ def output_of(command: str) -> str:
             )
         )
     if program == "pytest":
-        return "\n".join([*(f"{argument}::test_{n} PASSED" for n in range(_LOG_LINES)), f"{_LOG_LINES} passed"])
+        return "\n".join([*(f"{argument}::test_{n} PASSED" for n in range(_TESTS)), f"{_TESTS} passed"])
     return "\n".join(service_log(rng, _LOG_LINES))
 
 
@@ -47,7 +47,7 @@ def next_step(prompt: Prompt) -> Reply:
     marker = RECALL.search(rng.choice(looked_at).text) if results else None
     if marker and rng.random() < _SHARE_OF_MARKERS_FOLLOWED:
         return Reply(calls=[Call(SHELL, {"command": f"echo {marker[0]}"})])
-    commands = []
+    commands = [] if results else [f"pytest test_{task.split()[-1]}.py"]  # So there is soon a cut to lose.
     for _ in range(rng.choice((1, 1, 1, 2))):
         name = f"{task.split()[-1]}_{rng.randrange(8)}"
         others = (f"pytest test_{name}.py", f"./logs {name}", f"grep -rn {name} src")

@@ -26,7 +26,7 @@ def test_a_small_soak_loses_nothing():
     assert ran.status == 0, ran.err
     report = json.loads(ran.out)
     assert (report["requests"], report["kills"], report["problems"], report["memory_mb"]) == (120, 2, [], None)
-    assert min(report["resent"], report["replayed"], report["recalls"], report["moves"]) > 0
+    assert min(report["resent"], report["replayed"], report["recalls"], report["moves"], report["folds"]) > 0
 
 
 async def test_it_fails_a_proxy_that_loses_its_store_at_each_start():
