@@ -45,6 +45,7 @@ _TASK_RUNNERS = _words(
     " micromamba apt apt-get dnf yum apk brew docker podman docker-compose"
 )
 _WRAPPERS = re.compile(r"(?:python|pypy)[\d.]*|node|ruby|php|bash|sh|zsh|npx|bunx|uvx|timeout|nohup|xvfb-run|stdbuf")
+_RUN_THE_PROJECT = _words("cargo go dotnet swift")
 _RUN_VERBS = _words("run exec x compose tool pip mod")
 _READS_DATA = _words("sqlite3 psql mysql redis-cli mongosh duckdb curl wget http jq yq awk kubectl journalctl ps ssh")
 _ASKS_FOR_DATA = _words(
@@ -78,23 +79,31 @@ def _operands(stage: Stage, options_with_values: frozenset[str]) -> list[str]:
     return [word for before, word in pairs if word and word[0] != "-" and before not in options_with_values]
 
 
+def _is_a_task(word: str) -> bool:
+    """Whether a task runner's operand starts with a verb of work, as `test:unit` and `check-types` do."""
+    verb = _NAME_PART.match(word)
+    return verb is not None and verb[0] in _RUNNER_VERBS and "." not in word
+
+
 def _purpose_of_program(words: list[str]) -> Purpose:
     """`words` are a call's operands, the program first. Wrappers and a runner's `run` are looked through."""
+    if words[1:2] == ["run"] and words[0] in _RUN_THE_PROJECT:
+        return Purpose.MIXED
     after_runner = False
     for place, word in enumerate(words[:_LEADING_WORDS]):
         name = _name(word)
         parts = set(_NAME_PART.findall(name.lower()))
-        if name in _WORK_TOOLS or (after_runner and not parts.isdisjoint(_RUNNER_VERBS) and "." not in name):
+        if name in _WORK_TOOLS or (after_runner and _is_a_task(word)):
             return Purpose.WORK
         if name in _TASK_RUNNERS:
             after_runner = True
         elif not (_WRAPPERS.fullmatch(name) or name[:1].isdigit() or name[:1] == "+" or name in _RUN_VERBS):
-            if "".join(words[place + 1 : place + 2]) in _WORK_VERBS:
+            if "".join(words[place + 1 : place + 2]) in _WORK_VERBS | (_WORK_TOOLS if after_runner else set()):
                 return Purpose.WORK
             if not parts.isdisjoint(_WORK_VERBS):
                 return Purpose.MIXED if _TEST_FILE.search(name) else Purpose.WORK
             return Purpose.MIXED if after_runner or "checks" in parts else Purpose.ANSWER
-    return Purpose.ANSWER if not after_runner else Purpose.MIXED if words[-1] in _RUN_VERBS else Purpose.WORK
+    return Purpose.WORK if after_runner else Purpose.ANSWER
 
 
 def purpose_of(stages: Sequence[Stage]) -> Purpose:

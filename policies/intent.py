@@ -17,6 +17,10 @@ _REVIEW = re.compile(
     r"|\b(?:all|every|each)(?: of)?(?: the| its)?(?: \w{1,20})? (?:functions?|methods?|handlers?|tests?)\b",
     re.IGNORECASE,
 )
+_OVER_ALL_ROWS = re.compile(
+    r"\b(?:how (?:many|much|often)|count|sum|total|average|mean|median|top|list|every|each|all|compare)\b",
+    re.IGNORECASE,
+)
 _ABOUT_TIME = re.compile(r"\b(?:slow|faster|fastest|longest|duration|timing|how long|takes? so long)", re.IGNORECASE)
 _NAME = re.compile(
     r"""`[\w.:]{0,80}?([A-Za-z_]\w{2,80})(?:\(\))?`                  # In backticks.
@@ -42,6 +46,8 @@ class Intent:
     """Those of `names` that are plainly being looked for. A long plan or summary names things in passing."""
     question_words: frozenset[str]
     """The words of the human's last message in lower case, if it is short enough for each word to count."""
+    needs_every_row: bool
+    """The human asks for a count, a sum or a list, which no sample of the rows can give."""
     is_about_time: bool
     """The human asks how long something takes, so durations are no noise."""
     new_tests: frozenset[str]
@@ -65,6 +71,7 @@ def intent_of(context: Context) -> Intent:
         frozenset((_names_in(latest) | _names_in(note) | sought) - _KEYWORDS),
         frozenset(sought.union(*map(_names_in, brief)) - _KEYWORDS),
         frozenset(_WORD.findall(latest.lower()) if len(latest) <= _SHORT_QUESTION_CHARS else ()),
+        _OVER_ALL_ROWS.search(f"{latest[:_SHORT_QUESTION_CHARS]}\n{note[-_SHORT_QUESTION_CHARS:]}") is not None,
         _ABOUT_TIME.search(latest[:_SHORT_QUESTION_CHARS]) is not None,
         frozenset(map("".join, _TEST_NAME.findall(written))),
     )

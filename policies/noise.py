@@ -9,7 +9,7 @@ from policies.decision import NOISE
 from policies.failure import speaker_and_words
 from policies.kinds import BY_PRODUCT
 from policies.markers import counted, quoted
-from policies.patterns import find_patterns
+from policies.patterns import find_patterns, words_of
 from policies.view import View
 
 MIN_LINES = MIN_GAP_LINES
@@ -53,9 +53,11 @@ _FINDING = re.compile(
     r"\s{0,40}(?:[-+<>!|]\s|[-+]\S|at\s|File\s\"|\d{1,6}(?::\d{1,4}\s|\s{0,4}\|))|.{0,300}?\.\w{1,6}[:(]\d"
 )
 """A place in the code, a frame of a trace or a line of a diff. Many alike are many things to mend."""
+_TOTAL = re.compile(r"\b\d{1,9} (?:passed|passing|tests?|examples?|specs?)\b")
 _MIN_REDRAWS = 3
 _SCANNED_CHARS = 1_000
-_DOMINANT_SHARE = 0.6
+_TICKS = ("✓", "✔", "√")
+_DOMINANT_SHARE = 0.7
 _LISTED_SHAPES = 2
 
 
@@ -72,18 +74,25 @@ def known_shape(line: str) -> str:
     return name if name and not WARNING.search(line) else ""
 
 
-def _unlike_their_peers(lines: Mapping[int, str]) -> Iterator[int]:
-    """Where most passing lines are rows of one table, the others: a tick may stand before bad news."""
-    for pattern in find_patterns(lines):
-        opening = pattern.fixed[0]
-        peers = [line for line, text in lines.items() if opening and text.lstrip().startswith(opening)]
-        if peers and len(pattern.rows) >= _DOMINANT_SHARE * len(peers) and not str(opening).isascii():
-            yield from set(peers).difference(pattern.rows)
+def _unlike_their_peers(lines: Mapping[int, str], names: Mapping[int, str]) -> Iterator[int]:
+    """Lines of a well-known shape that say more or less than most of their like. Bad news may follow a tick."""
+    peers: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+    for line, name in names.items():
+        opening = "".join(lines[line].split(maxsplit=1)[:1])
+        if name != _PROGRESS:
+            peers[name, opening if name == _STEPS or opening in _TICKS else ""][line] = lines[line]
+    for (_, opening), group in peers.items():
+        lengths = {line: len(words_of(text)) for line, text in group.items()}
+        [(usual, count)] = Counter(lengths.values()).most_common(1)
+        if count >= _DOMINANT_SHARE * len(group):
+            yield from (line for line, length in lengths.items() if length != usual)
+            yield from (row for one in (find_patterns(group) if opening in _TICKS else ()) for row in one.odd)
 
 
 def _name_patterns(lines: Mapping[int, str], names: dict[int, str]) -> None:
     """Name the lines that repeat a message. The first of each pattern stays, as its example."""
-    plain = {line: text for line, text in lines.items() if not (WARNING.search(text) or _FINDING.match(text))}
+    telling = (WARNING.search, _FINDING.match, _TOTAL.search)
+    plain = {line: text for line, text in lines.items() if not any(tells(text) for tells in telling)}
     for pattern in find_patterns(plain):
         if pattern.has_words:
             usual = [row for row in pattern.rows if row not in pattern.odd and row not in names]
@@ -105,8 +114,8 @@ def find_noise(view: View, kept: set[int], *, tests: bool = True, patterned: Col
     spoken = {line: speaker_and_words(text) for line, text in enumerate(view.texts) if line not in view.fixed}
     lines = {line: text for line, (_, text) in spoken.items()}
     names = {line: name for line, text in lines.items() if (name := known_shape(text))}
-    passing = {line: lines[line] for line, name in names.items() if name in TEST_LINES}
-    spared = {*kept, *(_unlike_their_peers(passing) if tests else passing)}
+    spared = {*kept, *_unlike_their_peers(lines, names)}
+    spared.update(line for line, name in names.items() if name in TEST_LINES and not tests)
     by_speaker: dict[str, dict[int, str]] = defaultdict(dict)
     for line in sorted(spoken.keys() & patterned):
         by_speaker[spoken[line][0]][line] = lines[line]

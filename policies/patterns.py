@@ -14,7 +14,7 @@ from itertools import accumulate, groupby, pairwise
 MIN_ROWS = 6
 _ALWAYS_COMMON_ROWS = 25
 """A pattern with fewer rows than this is rare if it is much smaller than the largest."""
-_RARITY = 4
+_RARITY = 3
 """A value is rare if the typical value of its column is this many times as frequent."""
 _CLOSED_SHARE, _MIN_RECURRENCES = 0.8, 3
 """A column is closed if this share of its cells hold a value that recurs this often."""
@@ -51,6 +51,10 @@ class Pattern:
                 before = self.fixed[place - 1] if place else None
                 label = before if before and before.isalpha() else f"column {place + 1}:"
                 yield f"{label} {column[numbers.index(min(numbers))]} to {column[numbers.index(max(numbers))]}"
+
+
+def words_of(line: str) -> list[str]:
+    return _WORD.findall(line)
 
 
 def _numbers(column: Sequence[str]) -> list[float]:
@@ -122,9 +126,7 @@ def _pattern(
 
 def find_patterns(lines: Mapping[int, str], *, numbers_matter: bool = False) -> list[Pattern]:
     """The common patterns among `lines`. A line that is in none of them has a rare shape."""
-    cells = {
-        key: words for key, line in lines.items() if len(line) <= _MAX_LINE_CHARS if (words := _WORD.findall(line))
-    }
+    cells = {key: words for key, line in lines.items() if len(line) <= _MAX_LINE_CHARS if (words := words_of(line))}
     masked = {key: _DIGITS.sub("0", " ".join(words)).split(" ") for key, words in cells.items()}
     openings = Counter(words[0] for words in masked.values())
     tables: dict[tuple[str, int], list[int]] = defaultdict(list)

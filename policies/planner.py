@@ -151,7 +151,8 @@ class Planner:
         if survey.may_dedupe:
             _find_repeats(context, survey)
         units = [unit for unit in _untouched(survey, units) if not _was_judged_out(context, survey, unit)]
-        if _saves_enough(survey, units):
+        # A second look at the same text is after something that the first did not give.
+        if _saves_enough(survey, units) and not survey.repeats:
             survey.units = {Span(unit.start, unit.stop): unit for unit in units}
             survey.spans = sorted(survey.units)
         elif may_judge:

@@ -2,9 +2,10 @@
 
 import re
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 from policies.cuts import Cut
@@ -50,7 +51,9 @@ class _Source(NamedTuple):
 class VisibleLines:
     """Hashes of the lines forwarded so far, indexed by every run of `MIN_LINES`."""
 
-    def __init__(self) -> None:
+    def __init__(self, reach: float = inf) -> None:
+        """No repeat points further back than `reach` calls."""
+        self._reach = reach
         self._hashes = array("q")
         self._latest: dict[int, int] = {}
         self._starts: list[int] = []
@@ -87,6 +90,10 @@ class VisibleLines:
         """Repeated runs in `view`, outside the `kept` lines. `lines` are compared in place of the view's own."""
         hashes = list(map(hash, view.bodies if lines is None else lines))
         positions = [self._latest.get(hash(run)) for run in _runs(hashes)]
+        if self._reach < origin.step:
+            first = bisect_left(self._sources, origin.step - self._reach, key=lambda source: source.origin.step)
+            oldest = self._starts[first] if first < len(self._starts) else inf
+            positions = [position if position is not None and position >= oldest else None for position in positions]
         runs = list(self._matches(view, hashes, positions, kept))
         differing = {line for run in runs for line in self._differing(hashes, *run, origin.subject)}
         for (_, stop, _), (start, _, _) in pairwise(runs):

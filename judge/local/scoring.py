@@ -17,9 +17,9 @@ from policies.spans import Span, find_spans
 from policies.vocabulary import Vocabulary
 
 TOLERANCES = {
-    "careful": Tolerance(0.2, 3_500),
-    "balanced": Tolerance(0.35, 1_600),
-    "aggressive": Tolerance(0.6, 800),
+    "careful": Tolerance(0.3, 1_000),
+    "balanced": Tolerance(0.45, 600),
+    "aggressive": Tolerance(0.6, 300),
 }
 MAX_LINES = 10_000
 """Of one batch, about this many are scored and the rest are kept, so that the deadline is met."""

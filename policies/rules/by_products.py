@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from policies.commands import Purpose
 from policies.failure import lines_around, undecorated
-from policies.noise import TEST_LINES, find_noise, known_shape
+from policies.noise import TEST_LINES, find_noise, is_redrawn, known_shape
 from policies.scene import Proposal, Scene
 
 _MIN_NOISE_CHARS = 700
@@ -64,7 +64,8 @@ def propose(scene: Scene, taken: set[int]) -> Proposal:
     view, purpose = scene.view, scene.action.purpose
     if purpose == Purpose.ANSWER:
         return Proposal()
-    stay = {*_named_tests(scene), *[line for line in view.content if view.texts[line].strip()][-_CLOSING_LINES:]}
+    said = [line for line in view.content if view.texts[line].strip() and not is_redrawn(view.texts[line])]
+    stay = {*_named_tests(scene), *said[-_CLOSING_LINES:]}
     if not scene.may_cut:
         return Proposal(stay=stay)
     kept = taken | stay | set(_asked_about(scene))
@@ -72,4 +73,6 @@ def propose(scene: Scene, taken: set[int]) -> Proposal:
         return Proposal(find_noise(view, kept, tests=False), stay)
     cuts = find_noise(view, kept, tests=scene.action.runs_tests, patterned=_open_to_patterns(scene))
     is_worth_it = sum(view.size(cut.start, cut.stop) for cut in cuts) >= _MIN_NOISE_CHARS
-    return Proposal(cuts if is_worth_it else (), stay, ignores_times=True)
+    return Proposal(
+        cuts if is_worth_it else (), stay, ignores_times=purpose == Purpose.WORK or "watch" in scene.action.command
+    )

@@ -32,7 +32,8 @@ def _is_asked_for_data(scene: Scene) -> bool:
     """A numbered range was chosen with care, and a file that is not data is source or prose."""
     action = scene.action
     is_data = all(_DATA_FILE.search(read.path) and read.first is None for read in action.reads)
-    return is_data and action.purpose < Purpose.WORK and not scene.intent.wants_everything
+    is_all_wanted = action.sought or scene.intent.wants_everything or scene.intent.needs_every_row
+    return is_data and action.purpose < Purpose.WORK and not is_all_wanted
 
 
 def _rows(view: View) -> Iterator[Span]:

@@ -44,11 +44,11 @@ def test_every_unit_and_each_of_its_lines_gets_the_same_probability_each_time():
 
 
 def test_each_level_cuts_more_than_the_one_before(tmp_path):
-    model = tmp_path / "one in fifty.json"
-    model.write_text(dump_model([-3.9]))
+    model = tmp_path / "one in twelve.json"
+    model.write_text(dump_model([-2.4]))
     functions = (
         f"def other_{width}():\n" + "".join(f"    say('{'x' * width}', {number})\n" for number in range(60))
-        for width in (18, 30, 90)
+        for width in (24, 56, 120)
     )
     text = "def step_0(): pass\n" + "".join(functions)
     sizes = [len(Session(Local(level, model)).bash("cat a.py", text).text) for level in LEVELS]

@@ -66,6 +66,7 @@ def test_a_rare_line_stays_in_any_language_however_like_the_rest(form, odd, copi
         "warning: unused variable `x`",
         "Downloading foo: error 503, retrying",
         "test a::b ... ignored",
+        "   Compiling ledger v1.2.3: Prüfsumme ungültig",
         "ok 7 refunds # SKIP no card",
         "ok  \tshop\t0.1s\tcoverage: 45.0% of statements",
     ],
@@ -132,9 +133,10 @@ def test_rows_that_differ_only_before_a_bar_are_no_copies():
     assert run("make", [f"{name:20} | healthy and serving" for name in FILES]).is_whole
 
 
-def test_a_tick_before_bad_news_stays():
-    rows = [f"✓ service-{n} installed 2.{n} {'update available' if n % 9 == 4 else 'current'}" for n in range(60)]
-    assert run("make check", rows).text.count("update available") == 7
+@pytest.mark.parametrize("news", ["update available", "veraltet"])
+def test_a_tick_before_bad_news_stays(news):
+    rows = [f"✓ service-{n} installed 2.{n} {news if n % 9 == 4 else 'current'}" for n in range(60)]
+    assert run("make check", rows).text.count(news) == 7
 
 
 @pytest.mark.parametrize("command", ["go test -v -run TestCheckoutTotals ./...", "go test -run=CheckoutTotals ./shop"])
@@ -200,6 +202,17 @@ def test_a_second_run_that_differs_only_in_times_points_to_the_first():
         "of `gh run view 1 --log` above, 1 call back, but for times"
         in session.bash("gh run view 2 --log", ci_log(20)).text
     )
+
+
+def test_a_run_long_ago_is_not_pointed_to():
+    session, words = (
+        Session(),
+        [f"step {name} is done after some work in " for name in ("a", "b c", "d e f", "g h i j")],
+    )
+    session.bash("make", "\n".join([*(f"{line * 4} 1ms" for line in words), "a", "b"]))
+    for number in range(30):
+        session.bash(f"echo {number}", "ok")
+    assert session.bash("make all", "\n".join([*(f"{line * 4} 2ms" for line in words), "a", "b"])).is_whole
 
 
 def test_the_echo_of_an_api_write_points_to_the_call():

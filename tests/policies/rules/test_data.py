@@ -81,5 +81,10 @@ def test_prose_source_and_numbered_ranges_are_not_thinned(command):
     assert show(records(), command="cat app.log").gaps
 
 
+@pytest.mark.parametrize("task", ["How many were served?", "What is the average time?", "List the ids."])
+def test_a_question_over_all_rows_keeps_them_all(task):
+    assert show(records(), task=task).is_whole
+
+
 def test_a_json_document_stays_valid():
     assert Session(KeywordJudge()).bash("./fetch", json.dumps(records(), indent=2)).is_whole

@@ -88,6 +88,12 @@ def test_a_file_that_the_agent_has_changed_stays():
     assert session.read("a.py", LINES).is_whole
 
 
+def test_a_second_look_loses_only_what_it_repeats():
+    session = Session(KeywordJudge())
+    session.read("a.py", LINES[:30], limit=30)
+    assert session.read("a.py", LINES).reasons == {"repeat"}
+
+
 def test_a_fragment_folds_the_definitions_that_are_whole():
     lines = "\n".join(
         f"func step_{n}() {{\n" + f"\tcharge(order, {n}, 'the usual amount')\n" * 10 + "}" for n in range(30)
