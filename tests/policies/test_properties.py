@@ -94,7 +94,7 @@ def test_every_mix_of_edits_keeps_json_valid_and_adds_up_to_the_original(first_s
             assert all(edit.saved > 0 for edit in sent.decision.omissions)
             assert text_of(sent.parts).count("ERROR disk full") == text_of(parts).count("ERROR disk full")
             reasons |= sent.reasons
-    assert reasons >= {"repeat", "noise", "judge", "fold", "shortened", "index"}
+    assert reasons >= {"repeat", "noise", "judge", "fold", "shortened", "index", "warning"}
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -19,8 +19,8 @@ from policies.view import View
 
 RECALL = re.compile(r"limpet:recall (\w+) (\d+)-(\d+)")
 MARKED = re.compile(r"\[limpet: .*" + RECALL.pattern)
-HEADING = re.compile(r"src/[\w/ -]+\.\w+")
-"""A path above its matches. Only paths in `src/` are taken for one."""
+HEADING = re.compile(r"(?:(?:src|vendor)/[\w/ -]+|a)\.\w+")
+"""A path above its matches, as the tests name their files."""
 
 
 def call(tool, given, call_id="call"):

@@ -63,7 +63,7 @@ def test_a_cut_file_still_reads_as_an_outline(reckless):
 def test_a_file_that_the_agent_means_to_change_stays(reckless):
     session = Session(reckless)
     session.say("assistant", "Next I will update src/b.py.")
-    sent = [session.read(f"/shop/{path}", [*source(1), *source(12, path[0])]) for path in ("src/b.py", "docs/b.py")]
+    sent = [session.read(f"/shop/{path}", source(12, f"{path[0]}_step")) for path in ("src/b.py", "docs/b.py")]
     assert ["judge" in one.reasons for one in sent] == [False, True]
 
 
