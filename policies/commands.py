@@ -118,8 +118,8 @@ def purpose_of(stages: Sequence[Stage]) -> Purpose:
         purpose = Purpose.ANSWER if _CI_OUTPUT.isdisjoint(first) else Purpose.WORK
     else:
         purpose = _purpose_of_program(words)
-    if not _WAITING.isdisjoint(first):
-        purpose = max(purpose, Purpose.MIXED)
+    if not _WAITING.isdisjoint(first):  # A poll's rows look alike, and its last screen is the answer.
+        return Purpose.MIXED
     is_selected = any(stage and _name(stage[0]) in SEARCHERS and "-v" not in stage for stage in stages[1:])
     return min(purpose, Purpose.MIXED) if is_selected or not _SHOWS_PRINTS.isdisjoint(first) else purpose
 

@@ -84,6 +84,7 @@ def test_every_mix_of_edits_keeps_json_valid_and_adds_up_to_the_original(first_s
     for seed in range(first_seed, first_seed + 40):
         chance, session = random.Random(seed), Session(RandomJudge(seed))
         session.planner = Indexing(session.planner.rules)
+        session.read("a.py", source())  # Its gaps earn a warning for whatever overwrites the file.
         for _ in range(8):
             tool, given, parts, text_of = random_step(chance)
             sent = session.run(tool, given, *parts)
