@@ -91,7 +91,7 @@ def test_every_mix_of_edits_keeps_json_valid_and_adds_up_to_the_original(first_s
             assert "unproven" not in sent.decision.note
             assert [is_json(part) for part in sent.parts] == [is_json(part) for part in parts]
             if not is_json(text_of(parts).strip()) or not sent.reasons & {"warning", "index"}:
-                assert without_notes(session.restored(text_of(sent.parts))).strip() == text_of(parts).strip()
+                assert session.restored(without_notes(text_of(sent.parts))).strip() == text_of(parts).strip()
             assert all(edit.saved > 0 for edit in sent.decision.omissions)
             assert text_of(sent.parts).count("ERROR disk full") == text_of(parts).count("ERROR disk full")
             reasons |= sent.reasons
