@@ -45,6 +45,15 @@ class Edit:
 
 
 @dataclass(frozen=True, slots=True)
+class Fetch:
+    """A result brought back `chars` characters that an earlier one hid, in gaps of one kind."""
+
+    marker_id: str
+    kind: str
+    chars: int
+
+
+@dataclass(frozen=True, slots=True)
 class Decision:
     """How one result is forwarded, for ever. No edits means "keep"; `shadow` holds cuts that were only considered."""
 
@@ -56,6 +65,8 @@ class Decision:
     judge: str | None = None
     note: str = ""
     shadow: tuple[Edit, ...] = ()
+    fetches: tuple[Fetch, ...] = ()
+    """Only for the score. Rendering never looks at them."""
 
     @property
     def omissions(self) -> list[Edit]:

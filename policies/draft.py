@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from policies.cuts import Cut
-from policies.decision import FOLD, Decision, Edit, Omitted
+from policies.decision import FOLD, Decision, Edit, Fetch, Omitted
 from policies.escapes import escape
 from policies.folds import NOTICE
 from policies.markers import MIN_ID_CHARS, marker
@@ -33,6 +33,7 @@ class Draft:
     is_file: bool = False
     has_shell: bool = True
     is_shadow: bool = False
+    fetches: tuple[Fetch, ...] = ()
 
     @property
     def gaps(self) -> list[Cut]:
@@ -85,7 +86,8 @@ class Draft:
             explained.add(cut.reason)
         edits = sorted([*([] if self.is_shadow else gaps), *self.additions], key=lambda e: (e.core, e.start, e.end))
         shadow = tuple(gaps) if self.is_shadow else ()
-        return Decision(self.key, tuple(edits), marker_id, self.policy, judge=self.judge, note=self.note, shadow=shadow)
+        decision = Decision(self.key, tuple(edits), marker_id, self.policy, judge=self.judge, note=self.note)
+        return replace(decision, shadow=shadow, fetches=self.fetches)
 
     def _would_hide_a_note(self, gap: Edit) -> bool:
         return any(note.core == gap.core and gap.start <= note.end and note.start < gap.end for note in self.additions)

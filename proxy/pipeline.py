@@ -115,7 +115,7 @@ class Pipeline:
         """Those that a reload replaced are closed only at the end, since a round may still be using one."""
         self._lanes = Lanes()
         self._decider = Decider(store, next(iter(self._judgings), None), planner, self._lanes)
-        self._recorder = Recorder(store, reader)
+        self._recorder = Recorder(store, reader, self._decider.scorekeeper)
         self._background = Background()
         self._sweeping = Background()
 
@@ -174,7 +174,8 @@ class Pipeline:
         if (placed := self._placer.place(incoming, started)) is None:
             return None
         assigned = self._assigner.assign(placed)
-        return _open_exchange(assigned, settle(assigned.placed, self.store, self._decider.remembered))
+        in_force = settle(assigned.placed, self.store, self._decider.remembered, self._decider.scorekeeper.withheld)
+        return _open_exchange(assigned, in_force)
 
     def settings_for(self, row: RequestRow) -> Settings:
         """The settings that hold for a request, once its row names its project and conversation. Runs in a thread."""

@@ -23,7 +23,7 @@ _SMALL_MATRIX = ("serial-reads", "read-write", "root-cause", "rewrite", "recall-
 _SMALL_OPENAI_ARMS = (BASELINE, "sticky", "continuation", "websocket")
 _TUNING = {
     *("level", "gate_tokens", "min_result_chars", "min_judged_chars", "recall_page_chars", "prices", "ca_bundle"),
-    *("protect_tools", "protect_paths", "local_model"),
+    *("protect_tools", "protect_paths", "local_model", "self_correct"),
     *(name for name in Settings.model_fields if name.startswith("judge_")),
 }
 

@@ -127,4 +127,7 @@ def _problems(results: Sequence[TrialResult]) -> Iterator[str]:
 
 
 def _arms(plan: Plan) -> Table:
-    return Table(("Arm", "What it does"), [(label, arm_of(label).about) for label in plan.labels], text_columns=2)
+    # Runs from before self-correction have no such setting.
+    is_on = plan.tuning.get("self_correct")
+    caption = f"Self-correction is {'on, with a new score for each trial' if is_on else 'off'}."
+    return Table(("Arm", "What it does"), [(label, arm_of(label).about) for label in plan.labels], caption, 2)

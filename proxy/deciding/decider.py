@@ -16,6 +16,7 @@ from proxy.deciding.plan import Plan
 from proxy.epochs.regime import InForce
 from proxy.reading.history import after_last_assistant
 from proxy.reading.placing import Placed
+from proxy.scoring.keeper import Scorekeeper
 from proxy.store import Store
 from proxy.store.remembered import Remembered
 from proxy.store.rows import JudgeRow, RequestRow
@@ -43,6 +44,7 @@ class Decider:
         self._planner = planner
         self._contexts = Contexts()
         self.remembered = Remembered(store.decisions, self._contexts.clear)
+        self.scorekeeper = Scorekeeper(store.scores)
         self._in_flight: dict[str, asyncio.Task[Decided]] = {}
         self._abandoned: dict[str, asyncio.Task[Decided]] = {}
         """The plans whose client hung up, each by the key of one of its results."""
@@ -111,7 +113,8 @@ class Decider:
         # Answered results are committed first, because the context is built on whichever decisions win.
         decided, _ = self._commit(seen, Decided(in_force.decisions), placed.row)
         in_force = replace(in_force, decisions=decided.decisions)
-        plan = Plan(placed, in_force, planner, judging, self._contexts, self._store)
+        withheld = self.scorekeeper.withheld(placed, in_force)
+        plan = Plan(placed, in_force, planner, judging, self._contexts, self._store, withheld)
         plan.survey()
         return (plan, decided) if plan.batch else (None, self._finish(plan, decided, placed.row))
 

@@ -20,6 +20,7 @@ from proxy.epochs.regime import InForce
 from proxy.reading.credentials import credentials_in, shows_credential
 from proxy.reading.history import after_last_assistant
 from proxy.reading.placing import Placed
+from proxy.scoring.fetches import note_fetches
 from proxy.store import Store, StoreError
 from proxy.store.decisions import Frozen
 
@@ -40,6 +41,7 @@ class Plan:
         judging: Judging | None,
         contexts: Contexts,
         store: Store,
+        withheld: frozenset[str] = frozenset(),
     ) -> None:
         self._placed = placed
         self._in_force = in_force
@@ -47,6 +49,7 @@ class Plan:
         self._judging = judging
         self._contexts = contexts
         self._store = store
+        self._withheld = withheld
         self._answered = after_last_assistant(placed.request.items)
         keys = (slot.key for item in placed.request.items[self._answered :] for slot in item.slots)
         self._why_kept = {key: PLANNING_ERROR for key in keys if key not in in_force.decisions}
@@ -89,6 +92,8 @@ class Plan:
                 drafts = {key: (draft, turn.surveys[key].action.label) for key, draft in planned.items()}
             except Exception as error:
                 self._give_up(error)
+            else:
+                self._note_fetches(turn)
         return [drafts.get(key) or (self._planner.keep(key, why), "") for key, why in self._why_kept.items()]
 
     def committed(self, frozen: Mapping[str, Decision]) -> None:
@@ -101,6 +106,12 @@ class Plan:
             log(ERROR, "a context could not be extended", error)
         else:
             self._contexts.give_back(self._placed.request, self._in_force, self._turn.context)
+
+    def _note_fetches(self, turn: Turn) -> None:
+        try:
+            note_fetches(turn, self._placed.request.items, self._in_force.applied(), self._store.decisions)
+        except Exception as error:  # The score is not worth the answer to a recall.
+            log(ERROR, "fetches could not be counted", error)
 
     def _give_up(self, error: Exception) -> None:
         log(ERROR, "planning failed, so the new results are kept", error)
@@ -126,7 +137,7 @@ class Plan:
             hold = "paused"
         is_past_gate = row.context_tokens >= self._placed.settings.gate_tokens
         may_judge = judging is not None and not judging.is_resting and is_past_gate
-        return Circumstances(partial(self._look_up, context), may_judge, request.tools.has_shell, hold)
+        return Circumstances(partial(self._look_up, context), may_judge, request.tools.has_shell, hold, self._withheld)
 
     def _look_up(self, context: Context, marker_id: str) -> Omitted | None:
         frozen = self._store.decisions.by_marker(marker_id)

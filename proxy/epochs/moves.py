@@ -1,11 +1,11 @@
 """Moves the clearing boundary."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from policies import epoch
 from policies.actions import describe
 from policies.conversation import Call, Result
-from policies.decision import Decision
+from policies.decision import CLEARED, Decision
 from policies.draft import Draft
 from proxy.epochs.marks import EVERYWHERE, UNCOUNTED, Move, mark_of
 from proxy.epochs.pauses import cold_after
@@ -18,12 +18,15 @@ from proxy.reading.reader import Request
 from proxy.store import Store
 from proxy.store.rows import Mark
 
+Withheld = Callable[[Placed, InForce], frozenset[str]]
+"""The kinds of cut that self-correction has stopped for a request."""
+
 
 class FullResendNeeded(Exception):
     """The boundary is due to move, but the history that it would change is held by the provider."""
 
 
-def move_if_due(placed: Placed, in_force: InForce, store: Store) -> bool:
+def move_if_due(placed: Placed, in_force: InForce, store: Store, withheld: Withheld | None = None) -> bool:
     """Commit a move if one is due. The caller then reads the marks again, since another writer may have won."""
     request, row, lineage, settings = placed.request, placed.row, placed.lineage, placed.settings
     # An anchor that was forwarded before is a retry, which has to look as it did the first time.
@@ -44,6 +47,8 @@ def move_if_due(placed: Placed, in_force: InForce, store: Store) -> bool:
     old, clearing, rules = _with_actions(request, in_force, passed), in_force.clearing, settings.rules
     taken = [one for one in old if clearing.takes(one, rules, cause)]
     if not cause_for(one.standing for one in taken) or store.ledger.is_paused(row.conversation, row.project):
+        return False
+    if withheld and CLEARED in withheld(placed, in_force):
         return False
     if request.held.has_results:
         raise FullResendNeeded

@@ -6,7 +6,7 @@ from policies.decision import Decision
 from policies.epoch import cleared_key
 from proxy.base.logs import log
 from proxy.epochs.marks import EVERYWHERE, Regime, anchors
-from proxy.epochs.moves import FullResendNeeded, move_if_due
+from proxy.epochs.moves import FullResendNeeded, Withheld, move_if_due
 from proxy.epochs.regime import InForce, regime_of
 from proxy.epochs.strategies import clearing_for
 from proxy.reading.placing import Placed
@@ -14,11 +14,11 @@ from proxy.store import Store, StoreError
 from proxy.store.remembered import Remembered
 
 
-def settle(placed: Placed, store: Store, remembered: Remembered) -> InForce:
+def settle(placed: Placed, store: Store, remembered: Remembered, withheld: Withheld) -> InForce:
     """Placing has read the ledger by now, so a rival whose request it found has also committed its move."""
     in_force = _look_up(placed, store, remembered)
     try:
-        has_moved = move_if_due(placed, in_force, store)
+        has_moved = move_if_due(placed, in_force, store, withheld)
     except (FullResendNeeded, StoreError):
         raise
     except Exception as error:

@@ -16,6 +16,7 @@ from proxy.reading.placing import Placed
 from proxy.reading.reader import Reader
 from proxy.recording.prefix import check_prefix, new_links
 from proxy.recording.tally import tally_reply, tally_request
+from proxy.scoring.keeper import Scorekeeper
 from proxy.store import Store, StoreError
 from proxy.store.rows import JudgeRow
 
@@ -43,9 +44,10 @@ def _newly_carried(placed: Placed, in_force: InForce) -> set[str]:
 
 
 class Recorder:
-    def __init__(self, store: Store, reader: Reader) -> None:
+    def __init__(self, store: Store, reader: Reader, scorekeeper: Scorekeeper) -> None:
         self._store = store
         self._reader = reader
+        self._scorekeeper = scorekeeper
 
     def request(self, placed: Placed, in_force: InForce, made_here: Sequence[Decision], sent: Rendered) -> list[Item]:
         """Check the prefix of what is sent, and record it. Returns the history as it is forwarded."""
@@ -69,6 +71,8 @@ class Recorder:
             learn_from(placed, in_force, reply, self._store)
         with _bookkeeping():
             self._store.ledger.finish_request(row, [item.sealed_summary for item in output if item.sealed_summary])
+        with _bookkeeping():
+            self._scorekeeper.record(placed, in_force)
         log(INFO if row.conversation else DEBUG, "request", **{name: getattr(row, name) for name in _LOGGED})
         if row.binding_errors or row.transformations:
             log(WARNING, _UNBOUND, conversation=row.conversation)

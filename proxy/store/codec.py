@@ -3,7 +3,7 @@
 import json
 import zlib
 
-from policies.decision import Decision, Edit, Omitted, mended
+from policies.decision import Decision, Edit, Fetch, Omitted, mended
 
 
 class Damaged(ValueError):
@@ -26,6 +26,7 @@ def encode(decision: Decision) -> str:
         "policy_version": decision.policy_version,
         "judge": decision.judge,
         "note": decision.note,
+        "fetches": [[fetch.marker_id, fetch.kind, fetch.chars] for fetch in decision.fetches],
     }
     return json.dumps({name: value for name, value in body.items() if value}, separators=(",", ":"))
 
@@ -35,7 +36,8 @@ def decode(key: str, marker_id: str | None, body: object, stored_checksum: objec
         raise Damaged(f"decision {key} fails its checksum")
     fields = json.loads(body)
     edits, shadow = (tuple(Edit(*edit) for edit in fields.pop(name, ())) for name in ("edits", "shadow"))
-    return mended(Decision(key, edits, marker_id, shadow=shadow, **fields))
+    fetches = tuple(Fetch(*fetch) for fetch in fields.pop("fetches", ()))
+    return mended(Decision(key, edits, marker_id, shadow=shadow, fetches=fetches, **fields))
 
 
 def pack(omitted: Omitted) -> bytes | None:

@@ -1,6 +1,7 @@
 """What the store holds beside decisions. Each field is the column of that name; None means unknown."""
 
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from typing import Any, Literal, NamedTuple
 
 from proxy.costs.usage import Usage, with_extras
@@ -97,6 +98,10 @@ class RequestRow:
     def usage(self) -> Usage:
         counts = Usage(self.input, self.cache_read, self.cache_write, self.cache_write_1h, self.output)
         return with_extras(counts, self.usage_extras)
+
+    @property
+    def is_accepted(self) -> bool:
+        return self.status is not None and self.status < HTTPStatus.MULTIPLE_CHOICES
 
     @property
     def forwarded_result_chars(self) -> int:

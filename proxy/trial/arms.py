@@ -10,14 +10,20 @@ from proxy.store.trials import Arm
 BASELINE = "baseline"
 USUAL = (BASELINE, "sticky")
 
+_CUTTING = {"keep_warm": False, "self_correct": True}
+
 ARMS = (
     Arm(BASELINE, "Nothing is cut.", {"policy": "off", "keep_warm": False}),
-    Arm("sticky", "Limpet's default policy, with your level and judge.", {"policy": "sticky", "keep_warm": False}),
-    Arm("dedupe", "Only repeats are cut.", {"policy": "dedupe", "keep_warm": False}),
+    Arm(
+        "sticky",
+        "Limpet's default policy, with your level and judge. It corrects itself.",
+        {"policy": "sticky"} | _CUTTING,
+    ),
+    Arm("dedupe", "Only repeats are cut. It corrects itself.", {"policy": "dedupe"} | _CUTTING),
     Arm(
         "epoch",
-        "Sticky, and old results are cleared as your epoch settings say.",
-        {"policy": "epoch", "keep_warm": False},
+        "Sticky, and old results are cleared as your epoch settings say. It corrects itself.",
+        {"policy": "epoch"} | _CUTTING,
     ),
     Arm(
         "keep_warm",

@@ -13,11 +13,14 @@ def _truncating(settings: Settings, *parts: Any, **named: Any) -> BenchPipeline:
 
 
 HEAD_TAIL = Arm(
-    "head-tail", "Lab control: keeps both ends of each result, with no recall.", "sticky", pipeline=_truncating
+    "head-tail",
+    "Lab control: keeps both ends of each result, with no recall and no self-correction.",
+    "sticky",
+    pipeline=_truncating,
 )
 SNAPSHOT = Arm(
     "snapshot",
-    "Lab control: judges the whole history afresh on each request.",
+    "Lab control: judges the whole history afresh on each request, with no self-correction.",
     "sticky",
     has_judge=True,
     by_default="never",
