@@ -104,6 +104,7 @@ async def drive(recording: Recording, arm: Arm, meter: Meter, state_dir: Path) -
 
 def _isolated(settings: Settings, state_dir: Path) -> Settings:
     changes: dict[str, object] = {"state_dir": state_dir, "store": None, "record": None, "archive": False}
+    changes["self_correct"] = False  # A recorded agent saw everything, so its second looks are no reaction to a cut.
     if settings.judge == "local":
         changes["judge_deadline_seconds"] = LOCAL_DEADLINE_SECONDS
     return settings.model_copy(update=changes)

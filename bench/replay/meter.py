@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from bench.replay.acts import Acts, Fact
 from bench.replay.bill import Bill
+from bench.replay.earlier import shows_limpet
 from bench.replay.needs import Needs, ResultNeeds, is_line, shown_atoms
 from bench.replay.provider import Arrival, Provider
 from bench.replay.sent import sent_of
@@ -99,6 +100,9 @@ class Meter:
         acts: Acts | None = None,
     ) -> None:
         self.outcome = Outcome(arm, recording.id, recording.session, recording.client, recording.project)
+        times = [request.at for request in recording.requests[recording.inherited :] if request.at]
+        self.outcome.period = (min(times), max(times)) if times else None
+        self.outcome.ran_under_limpet = shows_limpet(needs.results)
         self.cuts: list[Cut] = []
         self._recording, self._needs, self._sources, self._settings = recording, needs, sources, settings
         self._provider = Provider(recording.dialect)
@@ -222,6 +226,8 @@ class Meter:
             return
         recall = None if recalled_chars is None else self._bill.recall(number, usage, recalled_chars)
         self.outcome.sent += sent_of(self._recording, number, original, usage)
+        peak, trimmed_peak = self.outcome.peak_context
+        self.outcome.peak_context = max(peak, original.input or 0), max(trimmed_peak, usage.input or 0)
         traffic.with_usage += 1
         traffic.tokens_before += original.input or 0
         traffic.tokens_after += (usage.input or 0) + ((recall.input or 0) if recall else 0)

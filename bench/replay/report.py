@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from statistics import fmean
 from typing import Any, TypeVar
 
 from bench.read.answers import Scored, shipped_answers
@@ -54,6 +55,18 @@ class NetBill:
 
 
 @dataclass(frozen=True, slots=True)
+class Tokens:
+    """Input tokens without Limpet and with it, before fetches."""
+
+    summed: int
+    """Over all requests, each of which carries its whole history."""
+    summed_after: int
+    peak_context: int
+    """The mean, over conversations, of the largest single prompt."""
+    peak_context_after: int
+
+
+@dataclass(frozen=True, slots=True)
 class Row:
     client: str
     arm: str
@@ -83,6 +96,10 @@ class Row:
     worst_acts: list[Miss] = field(default_factory=list)
     conversations_costing_more_after_fetches: int | None = None
     requests_without_cache_counts: int = 0
+    first_at: float | None = None
+    last_at: float | None = None
+    tokens: Tokens | None = None
+    conversations_under_limpet: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,7 +209,18 @@ def _row(client: str, arm: str, outcomes: Sequence[Outcome], rates: Mapping[str,
         worst_acts=acts[:WORST_MISSES],
         conversations_costing_more_after_fetches=_costing_more(outcomes, rates),
         requests_without_cache_counts=traffic.without_cache_counts,
+        first_at=min((outcome.period[0] for outcome in outcomes if outcome.period), default=None),
+        last_at=max((outcome.period[1] for outcome in outcomes if outcome.period), default=None),
+        tokens=_tokens(outcomes, traffic),
+        conversations_under_limpet=sum(outcome.ran_under_limpet for outcome in outcomes),
     )
+
+
+def _tokens(outcomes: Sequence[Outcome], traffic: Traffic) -> Tokens | None:
+    if not (peaks := [outcome.peak_context for outcome in outcomes if any(outcome.peak_context)]):
+        return None
+    before, after = (round(fmean(side)) for side in zip(*peaks, strict=True))
+    return Tokens(traffic.tokens_before, traffic.tokens_after, before, after)
 
 
 def _bill(traffic: Traffic, sessions: _Sessions, rates: Mapping[str, FetchRate]) -> NetBill | None:

@@ -101,7 +101,7 @@ def _savings(row: Row) -> list[str | Cell]:
     if (bill := row.bill) is None:
         return [UNKNOWN, UNKNOWN]
     return [
-        Cell(f"{dollars(saved)}, {percent(share.value)}", note=_range(share, 1)) if share else UNKNOWN
+        Cell(f"{dollars(saved)}, {percent(share.value)}", note=bounds_of(share, 1)) if share else UNKNOWN
         for saved, share in ((bill.saved_after_fetches, bill.share_saved_after_fetches), (bill.saved, bill.share_saved))
     ]
 
@@ -169,7 +169,11 @@ def _verdict(report: Report) -> list[Block]:
     row = report.row(ALL)
     sentences = list(_bill_verdict(row))
     if row.cut:
-        tokens = f", or {percent(saved.value)} of all input tokens" if (saved := row.input_tokens_saved) else ""
+        tokens = (
+            f", or {percent(saved.value)} of input tokens, summed over requests"
+            if (saved := row.input_tokens_saved)
+            else ""
+        )
         sentences.append(f"{percent(row.cut.value)} of tool output would have been cut{tokens}.")
     missed = f"{row.missed_requests:,} of {count(row.requests, 'request')}"
     acted = row.missed_or_acted_on_requests - row.missed_requests
@@ -207,7 +211,7 @@ def _bill_verdict(row: Row) -> Iterator[str]:
 
 
 def _change(saved: float, share: Interval, whole: float) -> str:
-    spread = f" (95% interval for the saving: {bounds})" if (bounds := _range(share, 1)) else ""
+    spread = f" (95% interval for the saving: {bounds})" if (bounds := bounds_of(share, 1)) else ""
     way = "lower" if saved >= 0 else "HIGHER"
     return f"{percent(abs(share.value))} {way}: {dollars(abs(saved))} of {dollars(whole)}{spread}"
 
@@ -226,14 +230,14 @@ def _shortened(lines: list[str]) -> list[str]:
 
 
 def _with_range(share: Interval | None, digits: int = 1) -> Cell:
-    return Cell(percent(_value(share), digits), note=_range(share, digits) if share else "")
+    return Cell(percent(_value(share), digits), note=bounds_of(share, digits) if share else "")
 
 
 def _value(share: Interval | None) -> float | None:
     return share.value if share else None
 
 
-def _range(share: Interval, digits: int) -> str:
+def bounds_of(share: Interval, digits: int) -> str:
     if share.low is None or share.high is None or share.low == share.high:
         return ""
     return f"{share.low * 100:.{digits}f}{' to ' if share.low < 0 else '-'}{share.high:.{digits}%}"

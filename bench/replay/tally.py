@@ -99,6 +99,11 @@ class Outcome:
     """By kind of cut: what the priced requests would cost besides, if the agent fetched every such cut back."""
     sent: list[Sent] = field(default_factory=list)
     """Its Messages requests, for the arms that change what happens in pauses."""
+    period: tuple[float, float] | None = None
+    """The times of its first and last request."""
+    peak_context: tuple[int, int] = (0, 0)
+    """The tokens of its largest prompt as recorded, and of its largest as trimmed."""
+    ran_under_limpet: bool = False
 
     def fail(self, problem: str) -> None:
         self.traffic.errors += 1

@@ -1,5 +1,6 @@
 """`limpet bench replay`."""
 
+from dataclasses import asdict
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -74,14 +75,17 @@ def command(
     priced_as: Annotated[
         str | None, typer.Option(metavar="MODEL", help="Price every Claude request as this model, such as today's.")
     ] = None,
+    details: Annotated[bool, typer.Option("--details", help="Follow the answer with every table.")] = False,
 ) -> None:
-    """See what Limpet would have saved, and missed, on recorded conversations."""
-    from rich.console import Console
+    """See whether Limpet is worth it: what it would have saved, and missed, on recorded conversations."""
+    from rich.console import Console, Group
 
     from bench.read.answers import read_scored
     from bench.replay.arms import main_arm, plan_arms
     from bench.replay.charts import svg_plot
+    from bench.replay.screen import screen
     from bench.replay.summary import summary
+    from bench.replay.verdict import verdicts
     from bench.transcripts.folders import client_folders, find_files, newest
     from proxy.costs.prices import rates
 
@@ -94,10 +98,12 @@ def command(
     if priced_as and rates(priced_as, settings.prices) is None:
         raise LimpetError(f"no price is known for {priced_as!r}. Add it under [prices] in the configuration.")
     report = _replay(files, arms, main_arm(arms, settings), jobs or shared.jobs_for(files), scored, priced_as)
+    answered = verdicts(report, arms)
     if as_json:
-        print_json(report.as_json())
+        print_json(report.as_json() | {"verdicts": list(map(asdict, answered))})
     else:
-        Console(highlight=False).print(summary(report))
+        tables = ["", summary(report)] if details else []
+        Console(highlight=False).print(Group(screen(report, answered, has_details=details), *tables))
     if plot:
         try:
             plot.write_text(svg_plot(report), encoding="utf-8")
@@ -106,12 +112,13 @@ def command(
     if report.interrupted:
         raise typer.Exit(130)
     if report.problems:
-        raise CheckFailed("the replay met a prefix break or an error; the report lists them under problems.")
+        raise CheckFailed("the replay met a prefix break or an error; `--details` lists them under problems.")
 
 
 def _replay(
     files: list[Path], arms: "list[Arm]", main: "Arm", jobs: int, answers: "list[Scored] | None", priced_as: str | None
 ) -> "Report":
+    from bench.replay.earlier import mark_known_sessions
     from bench.replay.report import build_report
     from bench.replay.run import replay
     from bench.replay.sent import with_model
@@ -128,4 +135,5 @@ def _replay(
             outcomes, interrupted = outcomes[: len(outcomes) - len(outcomes) % len(arms)], True
     if not outcomes:
         raise typer.Exit(130) if interrupted else LimpetError(nothing_to_replay(notes))
+    mark_known_sessions(outcomes, main.settings.state_dir)
     return build_report(outcomes, main.name, notes, interrupted=interrupted, answers=answers, settings=main.settings)

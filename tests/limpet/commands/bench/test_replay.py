@@ -8,6 +8,9 @@ from typer.testing import CliRunner
 from limpet.main import build_app
 from proxy.errors import CheckFailed, LimpetError
 from proxy.pipeline import Pipeline
+from proxy.settings import Settings
+from proxy.store import open_store
+from proxy.store.rows import RequestRow
 from tests.support.dialogue import source
 from tests.support.transcripts import ClaudeLog, CodexLog
 
@@ -45,11 +48,28 @@ def test_with_no_path_it_reads_the_users_history_and_writes_nothing_of_theirs(hi
     monkeypatch.setenv("LIMPET_RECORD", str(private_home / "run"))
     monkeypatch.setenv("LIMPET_JUDGE", "jev")
     before = sorted(private_home.rglob("*"))
-    result = replay("--jobs", 1)
+    result = replay("--jobs", 1, "--details")
+    assert result.stdout.startswith("Claude Code: ") and "already ran" not in result.stdout
     for expected in ("Claude Code: 1 conversation, 3 requests", "Codex: 1 conversation", "file reads", "% lower: $"):
         assert expected in result.stdout
     assert "Using the local judge" in result.stderr
     assert sorted(private_home.rglob("*")) == before
+
+
+def test_it_warns_of_history_that_a_recall_or_the_users_store_shows_to_have_run_under_limpet(history, tmp_path):
+    recalling = ClaudeLog()
+    recalling.user("Look again.")
+    recalling.call("call_9", given={"command": "echo limpet:recall k3f2 1-9"})
+    recalling.result("call_9", "limpet:recall k3f2 1-9")
+    recalling.assistant("Done.")
+    with open_store(Settings()) as store:
+        store.ledger.add_request(RequestRow("cut", 0, session="b", saved_chars=900), [], [])
+        store.ledger.add_request(RequestRow("whole", 0, session="a"), [], [])
+
+    shown = replay(*history, recalling.write(tmp_path / "c.jsonl"), "--policy", "off", "--jobs", 1).stdout
+
+    assert "2 of 3 conversations already ran under Limpet" in shown
+    assert "IDs kept" not in shown
 
 
 def test_several_processes_give_the_same_figures(history, tmp_path):
@@ -71,7 +91,7 @@ def test_an_interrupt_reports_what_had_finished(history, monkeypatch):
     monkeypatch.setattr("bench.transcripts.codex.read", interrupt)
     result = replay("--jobs", 1, "--policy", "off")
     assert result.exit_code == 130
-    assert "over 1 conversation" in result.stdout
+    assert "1 conversation, 3 requests" in result.stdout
     assert "interrupted" in result.stdout
 
 
