@@ -56,13 +56,14 @@ def status_line(report: Report, is_paused: bool = False, outlook: str | None = N
     if not report["requests"]:
         return start + "no requests"
     tokens, measured = report["tokens"], report["measured"]
+    over = f"over {count(report['requests'], 'request')}"
     if not tokens:
         parts = ["savings unknown"]
     elif _is_only_shadow(tokens):
-        parts = [f"would save ~{compact(tokens['shadow'])} tokens ({percent(tokens['shadow_share'])})"]
+        parts = [f"would save ~{compact(tokens['shadow'])} tokens ({percent(tokens['shadow_share'])}) {over}"]
     else:
         verb, share = "saved" if tokens["net"] >= 0 else "lost", tokens["net_share"]
-        parts = [f"~{compact(abs(tokens['net']))} tokens {verb} ({percent(share and abs(share))})"]
+        parts = [f"~{compact(abs(tokens['net']))} tokens {verb} ({percent(share and abs(share))}) {over}"]
         parts += [f"would save ~{compact(tokens['shadow'])} more"] * bool(tokens["shadow"])
     parts += [f"cache {percent(measured['cache_read_share'])}", count(measured["recalls"], "recall")]
     parts += [outlook] if outlook else []
@@ -74,6 +75,17 @@ def _refresh_rows(usd: Report, refreshes: int) -> list[tuple[str, str, str]]:
         ("Cache misses that keep_warm prevented", "", dollars(usd.get("kept_warm"))),
         (f"Its {count(refreshes, 'refresh')}", "", dollars(_less(usd.get("refreshes")))),
     ]
+
+
+def _peak_context(peak: Report | None) -> str:
+    return (
+        f"{compact(peak['tokens'])} tokens; about {compact(peak['without_limpet'])} without Limpet" if peak else UNKNOWN
+    )
+
+
+def _kind_row(one: Report) -> tuple[object, ...]:
+    net = dollars(one["usd"]["net"]) if one["usd"] else f"{compact(one['weighted_tokens']['net'])} tokens"
+    return one["client"], one["name"], whole(one["cuts"]), percent(one["fetch_rate"]), net, one["state"]
 
 
 def print_totals(screen: Screen, report: Report) -> None:
@@ -92,12 +104,16 @@ def print_totals(screen: Screen, report: Report) -> None:
     rows.append(("  of the total without Limpet", percent(tokens.get("net_share")), percent(bill_share)))
     if tokens.get("shadow"):
         rows.append(("Shadow mode would save, before recalls", compact(tokens["shadow"]), dollars(usd.get("shadow"))))
-    screen.table("Estimated", ["", ">tokens", ">at API prices"], rows)
+    screen.table("Estimated, and summed over requests", ["", ">tokens", ">at API prices"], rows)
 
     misses = measured["cache_misses"]
     by_limpet = f", {measured['cache_misses_by_limpet']} caused by Limpet" if misses else ""
     counted = [
-        ("Input tokens", f"{compact(measured['input'])}, {percent(measured['cache_read_share'])} read from cache"),
+        (
+            "Input tokens, summed",
+            f"{compact(measured['input'])}, {percent(measured['cache_read_share'])} read from cache",
+        ),
+        ("Largest single context", _peak_context(report["peak_context"])),
         ("Output tokens", compact(measured["output"])),
         ("Spent at API prices", dollars(usd.get("spent"))),
         (
@@ -117,6 +133,9 @@ def print_stats(screen: Screen, stats: Report) -> None:
     period = f"since {stats['since']}" if stats["since"] else "in all"
     screen.say(f"{count(stats['conversations'], 'conversation')} and {count(stats['requests'], 'request')} {period}")
     print_totals(screen, stats)
+    if kinds := stats["self_correction"]["kinds"]:
+        screen.table("By kind of cut", ["client", "*kind", ">cuts", ">fetched", ">net", "state"], map(_kind_row, kinds))
+        screen.say(stats["self_correction"]["note"], "dim")
     screen.table("Cache misses by cause", ["", ">"], [(one["name"], one["misses"]) for one in stats["miss_causes"]])
     for name, groups in (("project", stats["folders"]), ("client", stats["clients"])):
         rows = map(_group_row, groups[:_MOST_GROUPS] if len(groups) > 1 else [])

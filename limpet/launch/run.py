@@ -133,6 +133,8 @@ def _report(client: Client, lease: Lease, tag: str, flags: OwnFlags, background:
         _say(f"the proxy stopped and was restarted. Its log is {lease.log_path}")
     if rows:
         _say(summary.summary_line(rows))
+    if sizes := summary.context_line(rows):
+        _say(sizes)
     for line in _refreshes_of(tag, lease.settings):
         _say(line)
     for warning in summary.warnings(rows):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from proxy.insight.totals import REASONING_DROPPED, REASONING_REFUSED, REFUSED_AFTER_CLIENTS_EDIT
-from proxy.insight.wording import count, dollars
+from proxy.insight.wording import compact, count, dollars, percent
 from proxy.store.rows import RefreshRow, RequestRow
 from proxy.warming.lines import Balance
 
@@ -17,16 +17,24 @@ def summary_line(rows: Sequence[RequestRow]) -> str:
     if result_chars := sum(row.result_chars for row in rows):
         saved = sum(row.saved_chars - row.recalled_chars for row in rows)
         if shadow := sum(row.shadow_chars for row in rows):
-            parts.append(f"shadow mode would have left out {shadow / result_chars:.1%} of tool output")
+            parts.append(f"shadow mode would have left out {percent(shadow / result_chars)} of tool output")
         elif saved < 0:
-            parts.append(f"recalls and notes added {-saved / result_chars:.1%} to tool output")
+            parts.append(f"recalls and notes added {percent(-saved / result_chars)} to tool output")
         else:
-            parts.append(f"{saved / result_chars:.1%} of tool output left out")
+            parts.append(f"{percent(saved / result_chars)} of tool output left out")
         parts.append(count(sum(row.recalls for row in rows), "recall"))
     reported = [(row.input, row.cache_read) for row in rows if row.input is not None and row.cache_read is not None]
     if total := sum(tokens for tokens, _ in reported):
-        parts.append(f"{sum(read for _, read in reported) / total:.0%} of input read from cache")
+        parts.append(f"{percent(sum(read for _, read in reported) / total, 0)} of input read from cache")
     return ", ".join(parts) + "."
+
+
+def context_line(rows: Sequence[RequestRow]) -> str | None:
+    """Tells the sums behind `summary_line` from the size of the context."""
+    if not (prompts := [row.input for row in rows if row.input]):
+        return None
+    summed, peak = compact(sum(prompts)), compact(max(prompts))
+    return f"those shares are summed over requests ({summed} input tokens); the context peaked at {peak} tokens."
 
 
 def warnings(rows: Sequence[RequestRow]) -> list[str]:

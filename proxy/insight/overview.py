@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from proxy.archive import Archive
 from proxy.costs.rates import RateFinder
 from proxy.insight.finding import Finder
+from proxy.insight.kinds import self_correction
 from proxy.insight.misses import CAUSE_NAMES, Cause
 from proxy.insight.savings import Step, account
 from proxy.insight.sources import Sources, is_in_session, is_subagent, is_within
@@ -171,6 +172,7 @@ class Overview:
             "projects": _ranked(_by(listed, lambda row: row.project)),
             "folders": _folders(listed),
             "clients": _ranked(_by(listed, lambda row: row.client)),
+            "self_correction": self_correction(self._sources, selection.client, self._find_rates, self._clock()),
         }
 
     def listing(self, selection: Selection, limit: int, words: str = "") -> dict[str, Any]:

@@ -27,7 +27,7 @@ from policies.protection import protection
 from policies.shell import SEARCH
 from proxy.archive import Record
 from proxy.dialects.base import call_of
-from proxy.insight.wording import KIND_NAMES, REASONS, count
+from proxy.insight.wording import REASONS, count, kind_name
 
 _POLICY_WITHOUT = {
     JUDGE: ('judge = "none"', "No judged cuts; repeats and noise are still omitted."),
@@ -89,7 +89,7 @@ def lines_in(ranges: Iterable[tuple[int, int]]) -> int:
 def kind_named(edit: Edit) -> tuple[str, str]:
     """An omission's kind if it states one, else the edit's reason; and a name for that."""
     kind = edit.subject if edit.reason in OMISSIONS and edit.subject else edit.reason
-    return kind, KIND_NAMES.get(kind) or REASONS.get(kind, kind)
+    return kind, kind_name(kind)
 
 
 def _lines(ranges: Sequence[tuple[int, int]]) -> str:

@@ -47,19 +47,11 @@ class Step:
         return None if self.row.input is None else self.row.input + self.change.omitted - self.change.recalled
 
 
-def _forwarded_result_chars(row: RequestRow) -> int:
-    return row.result_chars - row.saved_chars - row.cleared_chars + row.recalled_chars
-
-
 def chars_per_token(rows: Sequence[RequestRow]) -> float:
     """From how the provider's count grew when large results arrived, since tokenizers differ."""
-    by_id, growths = {row.id: row for row in rows}, []
-    for row in rows:
-        parent = by_id.get(row.parent or "")
-        if parent and row.prefix == "stable" and row.input and parent.input and parent.output is not None:
-            chars = _forwarded_result_chars(row) - _forwarded_result_chars(parent)
-            growths.append((chars, row.input - parent.input - parent.output))
-    return measured_chars_per_token(growths) or CHARS_PER_TOKEN
+    by_id = {row.id: row for row in rows}
+    growths = (row.growth_since(by_id[row.parent]) for row in rows if row.parent in by_id)
+    return measured_chars_per_token(filter(None, growths)) or CHARS_PER_TOKEN
 
 
 def _parents_first(rows: Sequence[RequestRow]) -> Iterator[RequestRow]:
@@ -134,7 +126,7 @@ def _counted(row: RequestRow) -> Totals:
     if row.input is not None or (row.status is not None and row.status < 300):  # A refused request is not billed.
         totals.unreported = int(row.input is None)
         totals.result_chars = row.result_chars
-        totals.removed_chars = row.result_chars - _forwarded_result_chars(row)
+        totals.removed_chars = row.result_chars - row.forwarded_result_chars
     return totals
 
 
@@ -143,6 +135,7 @@ def _add_tokens(step: Step, sent: int, is_extra: bool) -> None:
     row, totals = step.row, step.totals
     billed = row.usage.summed() if row.usage_extras else row.usage
     totals.reported, totals.input = 1, billed.input or 0
+    totals.peak_context, totals.peak_context_without = sent, step.without_limpet or sent
     totals.output, totals.cut_short = billed.output or 0, int(row.output is None)
     if billed.cache_read is not None:
         totals.cache_reported_input, totals.cache_read = totals.input, billed.cache_read

@@ -86,12 +86,18 @@ class Totals:
     kept_warm_usd: float = 0.0
     """The misses that refreshes prevented."""
     unpriced: tuple[Unpriced, ...] = field(default=(), kw_only=True)
+    peak_context: int = field(default=0, kw_only=True)
+    """The largest single prompt. Every other count of tokens is a sum over requests."""
+    peak_context_without: int = field(default=0, kw_only=True)
 
     @classmethod
     def of(cls, parts: Iterable["Totals"]) -> Self:
         parts = list(parts)
         unpriced = tuple(one for part in parts for one in part.unpriced)
-        return cls(*map(sum, zip(*map(_values, parts), strict=True)), unpriced=unpriced)
+        totals = cls(*map(sum, zip(*map(_values, parts), strict=True)), unpriced=unpriced)
+        totals.peak_context = max((part.peak_context for part in parts), default=0)
+        totals.peak_context_without = max((part.peak_context_without for part in parts), default=0)
+        return totals
 
     @property
     def net_tokens(self) -> int:
@@ -111,6 +117,7 @@ class Totals:
             "requests": self.requests,
             "measured": self._measured(),
             "tokens": self._tokens() if self.reported else None,
+            "peak_context": self._peak_context() if self.reported else None,
             "usd": self._dollars() if self.priced else None,
             "caveats": self._caveats(),
             "warnings": self._warnings(),
@@ -142,6 +149,9 @@ class Totals:
             "shadow": self.shadow_tokens,
             "shadow_share": _share(self.shadow_tokens, without),
         }
+
+    def _peak_context(self) -> dict[str, int]:
+        return {"tokens": self.peak_context, "without_limpet": self.peak_context_without}
 
     def _dollars(self) -> dict[str, Any]:
         is_complete = self.priced == self.reported and not self.unreported and not self.unpriced_rounds

@@ -27,6 +27,10 @@ KIND_NAMES = {
 }
 
 
+def kind_name(kind: str) -> str:
+    return KIND_NAMES.get(kind) or REASONS.get(kind, kind)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith(('s', 'sh')) else 's'}"
 

@@ -17,9 +17,17 @@ const hasShadow = ({ tokens }) => tokens?.shadow > 0;
 const isOnlyShadow = (report) => hasShadow(report) && !report.tokens.omitted;
 const isPartial = (usd) => usd?.net === null;
 
+const summedInput = (tokens) => `${compact(tokens.without_limpet)} input tokens, summed over requests`;
+
+function contextNote({ peak_context: peak }) {
+  if (!peak) return null;
+  const sizes = `${compact(peak.tokens)} tokens, against about ${compact(peak.without_limpet)} without Limpet`;
+  return h("p.soft.small", `Each request carries its whole history. The largest single context was ${sizes}.`);
+}
+
 function tokensTile({ tokens }) {
   if (!tokens) return tile("Net tokens saved", null, "unknown", "The provider has reported no counts.");
-  const detail = `${percent(tokens.net_share)} of ${compact(tokens.without_limpet)} input tokens`;
+  const detail = `${percent(tokens.net_share)} of ${summedInput(tokens)}`;
   return tile("Net tokens saved", ESTIMATED(), signed(tokens.net, compact(tokens.net)), detail);
 }
 
@@ -33,7 +41,7 @@ function dollarsTile({ usd }) {
 }
 
 function shadowTiles({ tokens, usd }) {
-  const detail = `${percent(tokens.shadow_share)} of ${compact(tokens.without_limpet)} input tokens`;
+  const detail = `${percent(tokens.shadow_share)} of ${summedInput(tokens)}`;
   const beside = usd ? `At API prices, beside ${dollars(usd.spent)} spent` : "No request could be priced.";
   return [
     tile("Would have saved", ESTIMATED(), compact(tokens.shadow), detail),
@@ -57,6 +65,7 @@ export function headline(report) {
       tile("Input read from cache", MEASURED(), percent(measured.cache_read_share), misses),
       tile("Tool output left out", MEASURED(), percent(measured.tool_output_left_out_share), recalls),
     ),
+    contextNote(report),
     hasShadow(report) &&
       h(
         "p.note.info",
@@ -71,8 +80,8 @@ const METHOD = [
   "Input, cache and output counts are the provider's own. Omitted text is counted in characters, and turned into " +
     "tokens at the rate seen in that conversation.",
   "It is priced as the cache would have priced it: one write, then cheap reads. That is why dollars and tokens differ.",
-  "A request that answers a recall counts in full against the saving. Other extra steps that a cut may cause, such as " +
-    "reading a file again, cannot be seen here; only a paired trial measures those.",
+  "A request that answers a recall counts in full against the saving. Reading hidden lines again is charged " +
+    "only in the overview's table by kind of cut. Only a trial measures every other effect of a cut.",
   "On a subscription you do not pay these prices. Fewer tokens stretch its limits instead.",
 ];
 

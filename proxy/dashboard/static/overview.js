@@ -2,8 +2,8 @@
 
 import { bars, chart, key } from "./charts.js";
 import { card, choice, facts, h, meta, search, table, tag } from "./dom.js";
-import { ESTIMATED, MEASURED, headline, ledger, orDash, saving, share, worth } from "./figures.js";
-import { ago, clientName, compact, count, day, moment, percent, projectNamer, titleOf, whole } from "./format.js";
+import { ESTIMATED, MEASURED, headline, ledger, orDash, saving, share, signed, worth } from "./figures.js";
+import { ago, clientName, compact, count, day, dollars, moment, percent, projectNamer, titleOf, whole } from "./format.js";
 import { loading, welcome } from "./messages.js";
 import { linkTo } from "./place.js";
 
@@ -117,8 +117,24 @@ function groups(title, rows, nameOf) {
   return card(`By ${title.toLowerCase()}`, ESTIMATED(), shown, rest);
 }
 
-function breakdown({ folders, clients, miss_causes: causes }, projectName) {
+function byKind({ kinds, note }) {
+  const kindCell = (one) => [h("span.clip", { title: one.about }, one.name), h("span.clip.soft.small", clientName(one.client))];
+  const net = ({ usd, weighted_tokens: tokens }) =>
+    usd ? signed(usd.net, dollars(usd.net)) : signed(tokens.net, `${compact(tokens.net)} tokens`);
+  const columns = [
+    ["Kind", kindCell, "wide"],
+    ["Cuts", (one) => whole(one.cuts), "number.minor"],
+    ["Fetched", (one) => percent(one.fetch_rate), "number"],
+    ["Net", net, "number"],
+    ["State", (one) => tag(one.state, one.state !== "cutting" && "warning"), "number"],
+  ];
+  const shown = table(columns, kinds, (one) => `${one.client} ${one.kind}`);
+  return kinds.length > 0 && card("By kind of cut", ESTIMATED(), shown, h("p.soft.small", note));
+}
+
+function breakdown({ folders, clients, miss_causes: causes, self_correction: correction }, projectName) {
   return [
+    byKind(correction),
     groups("Project", folders, projectName),
     groups("Client", clients, clientName),
     causes.length > 0 &&

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from proxy.insight.wording import compact, dollars
+from proxy.insight.wording import compact, dollars, percent
 from tests.support.proxy import stored_requests
 from tests.support.recorded import MARKUP
 
@@ -15,7 +15,19 @@ def test_stats_gives_the_same_figures_in_every_form(limpet, sample):
     assert stats["usd"]["judge"] > 0
     assert re.search(rf"Net saving +{net} +{re.escape(dollars(stats['usd']['net']))}", limpet("stats").out)
     line = limpet("stats", "--line", "--days", 0).out
-    assert re.fullmatch(rf"limpet: ~{net} tokens saved \([\d.]+%\) \| cache [\d.]+% \| 1 recall \| warm .*\n", line)
+    assert re.fullmatch(
+        rf"limpet: ~{net} tokens saved \([\d.]+%\) over \d+ requests \| cache [\d.]+% \| 1 recall \| warm .*\n", line
+    )
+
+
+def test_stats_tells_sums_from_the_context_and_scores_each_kind(limpet, sample):
+    stats, shown = limpet("stats", "--json").json, limpet("stats").out
+    peak = max(row.input for row in stored_requests(sample.settings))
+    assert stats["peak_context"]["tokens"] == peak < stats["peak_context"]["without_limpet"]
+    assert re.search(rf"Largest single context +{compact(peak)} tokens", shown)
+    fetched = next(one for one in stats["self_correction"]["kinds"] if one["fetches"])
+    figures = map(re.escape, (percent(fetched["fetch_rate"]), dollars(fetched["usd"]["net"])))
+    assert re.search(rf"Source code +{fetched['cuts']} +{' +'.join(figures)} +cutting", shown)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-from limpet.launch.summary import sessions, summary_line, warnings
+from limpet.launch.summary import context_line, sessions, summary_line, warnings
 from proxy.store.rows import RequestRow
 
 
@@ -13,6 +13,12 @@ def test_recalls_are_subtracted_and_unknown_usage_is_left_out():
     ]
     assert summary_line(rows) == "2 requests, 25.0% of tool output left out, 1 recall, 90% of input read from cache."
     assert summary_line([row()]) == "1 request."
+
+
+def test_tokens_summed_over_requests_are_told_from_the_context():
+    line = context_line([row(input=40_000), row(), row(input=50_000)])
+    assert "(90k input tokens)" in line and "peaked at 50k" in line
+    assert context_line([row()]) is None
 
 
 def test_a_loss_and_a_shadow_are_not_called_savings():
