@@ -43,7 +43,7 @@ class Verdict:
 
 def share_saved(row: Row) -> Interval | None:
     """Net of fetches, where their rate is known."""
-    return row.bill and (row.bill.share_saved_after_fetches or row.bill.share_saved)
+    return (row.bill.share_saved_after_fetches or row.bill.share_saved) if row.bill else None
 
 
 def verdicts(report: Report, arms: Sequence[Arm]) -> list[Verdict]:

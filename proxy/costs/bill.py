@@ -77,7 +77,8 @@ def scaled(usage: Usage, share: float) -> Usage:
 
 
 def summed(usages: Iterable[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*map(_counts, usages), strict=True)))
+    total, read, write, hourly, output = map(sum, zip(*map(_counts, usages), strict=True))
+    return Usage(total, read, write, hourly, output)
 
 
 def _counts(usage: Usage) -> list[int]:

@@ -88,7 +88,7 @@ def whole_cost(find_rates: RateFinder, model: str | None, usage: Usage) -> Cost 
     parts: list[Cost] = []
     for other, one in [(None, usage), *usage.passes]:
         rate = None if one.input is None else find_rates(tariff(other or model, usage), one.input)
-        if (part := rate and cost_at(rate, one)) is None:
+        if rate is None or (part := cost_at(rate, one)) is None:
             return None
         parts.append(part)
     return Cost(*map(sum, zip(*map(astuple, parts), strict=True))) if usage.passes else parts[0]

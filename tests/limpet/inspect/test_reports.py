@@ -48,10 +48,10 @@ def test_conversations_are_listed_latest_first_and_found_by_their_task(limpet, s
 def test_show_takes_a_conversation_a_session_or_a_marker(limpet, sample):
     shown = limpet("show", sample.shop[:8], "--requests").out
     assert "Idle for 15 min; the cache lasts 5 min." in shown
-    assert re.search(rf"{sample.marker} +cat cart.py +judged unneeded", shown)
+    assert re.search(rf"{sample.marker} +cat cart.py +source code", shown)
     assert limpet("show", "session-one", "--json").json["id"] == sample.shop
     result = limpet("show", sample.marker).out
-    assert re.search(r"@@ lines \d+-\d+ omitted: judged unneeded, score 0, recalled later\n- ", result)
+    assert re.search(r"@@ lines \d+-\d+ omitted: bodies of definitions, score 0, recalled later\n- ", result)
     assert "\nlimpet protect cart.py\n" in result
     assert limpet("show", sample.marker, "--sent").out == sample.sent + "\n"
 
