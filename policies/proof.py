@@ -20,7 +20,8 @@ def _documents(parts: tuple[str, ...]) -> int:
 
 def _broken_lines(parts: tuple[str, ...]) -> int:
     """How many lines wrap other lines in a string, as Codex's code mode does, and are not JSON."""
-    lines = (line.strip() for part in parts for line in part.split("\n") if "\\n" in line or '"output":' in line)
+    texts = (part for part in parts if not is_json(part.strip()))
+    lines = (line.strip() for text in texts for line in text.split("\n") if "\\n" in line or '"output":' in line)
     return sum(line.startswith(("{", '["', "[{", '"')) and not is_json(line) for line in lines)
 
 
