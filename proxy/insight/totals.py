@@ -15,7 +15,7 @@ REASONING_REFUSED = (
 )
 REFUSED_AFTER_CLIENTS_EDIT = (
     "had earlier reasoning refused after the client's own edit of its history, so the model may have gone on without "
-    "it. Limpet did not cause this. `limpet doctor` checks for the settings that are known to."
+    "it. Limpet did not cause this. Once after a compaction is usual. If it keeps happening, run `limpet doctor`."
 )
 REASONING_DROPPED = (
     "Some of the model's earlier reasoning was dropped, or flagged as not matching its history, in {}. Your messages "
