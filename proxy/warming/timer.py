@@ -20,6 +20,7 @@ from proxy.costs.usage import Usage
 from proxy.dialects import Reply
 from proxy.dialects.base import objects
 from proxy.exchange import Exchange
+from proxy.reading.reader import Request
 from proxy.settings import Settings
 from proxy.store.probes import find_probed
 from proxy.store.rows import RefreshRow, RequestRow
@@ -84,7 +85,7 @@ class Timer:
         self._awaits_tool = True
         self._stopped = asyncio.Event()
         self._most_shared = round(exchange.request.chars(0) / PLAUSIBLE_CHARS_PER_TOKEN[0])
-        self._lifetime = self.row.lifetime or FIVE_MINUTES
+        self._lifetime = _shortest_lifetime(exchange.request)
         self._scale = settings.keep_warm_lifetime_seconds / FIVE_MINUTES
         self._started = time.clock_gettime(_COUNTS_SLEEP) - (time.perf_counter() - exchange.started)
 
@@ -203,6 +204,12 @@ class Timer:
         finally:
             for observer in self._means.observers:
                 observer.refreshed(refresh)
+
+
+def _shortest_lifetime(request: Request) -> int:
+    """With an hour's mark on the system prompt and a short one after it, a refresh at 54 minutes would be a write."""
+    asked = request.dialect.lifetime(request.fields), request.system.lifetime, request.tools.lifetime
+    return min(filter(None, (*asked, *(item.lifetime for item in request.items))), default=FIVE_MINUTES)
 
 
 def upstream_of(url: URL) -> str:

@@ -194,6 +194,14 @@ async def test_a_refresh_is_never_sent_late(warm, asleep):
     assert warm.received == warm.keeper.timers == []
 
 
+@pytest.mark.parametrize(("last_mark", "due"), [("5m", DUE), ("1h", 3_240)])
+async def test_the_shortest_mark_sets_the_time(warm, last_mark, due):
+    system = [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral", "ttl": "1h"}}]
+    await warm.waiting_for_a_tool(system=system, cache_control={"type": "ephemeral", "ttl": last_mark})
+    await warm.lapse(due)
+    assert [one.outcome for one in warm.ledger] == ["read"]
+
+
 async def test_time_runs_from_the_requests_start_and_not_its_end(warm, simulator):
     simulator.inject(Fault(when=lambda received: simulator.clock.advance(200) or True))
     await warm.waiting_for_a_tool()
