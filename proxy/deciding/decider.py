@@ -54,8 +54,8 @@ class Decider:
     async def decide(self, placed: Placed, in_force: InForce) -> Decided:
         """A plan goes on if its client hangs up. The next request with those results gets it, and reports its work."""
         decided = await self._decide(placed, in_force)
-        for key in [key for key, task in self._abandoned.items() if key in decided.decisions and task.done()]:
-            task = self._abandoned.pop(key)
+        for task in [self._abandoned.pop(key) for key in list(self._abandoned) if key in decided.decisions]:
+            await asyncio.wait([task])  # A plan ends a moment after its commit can be read.
             if not task.cancelled() and not task.exception():
                 adopted = task.result()
                 made_here = [*adopted.made_here, *decided.made_here]
