@@ -61,9 +61,19 @@ def headline(comparison: Comparison) -> Table:
         ]
         for arm, summary in comparison.summaries.items()
     ]
-    return Table(
-        (*columns, "Recalls"), rows, f"{comparison.name}: means over {count(len(comparison.workloads), 'workload')}"
-    )
+    caption = f"{comparison.name}: means over {count(len(comparison.workloads), 'workload')}"
+    return Table((*columns, "Recalls"), rows, caption + _head_start(comparison))
+
+
+def _head_start(comparison: Comparison) -> str:
+    """The first trial pays to cache the client's own prompt, which can outweigh the arms' difference in a short run."""
+    cached = [
+        one.requests[0].usage.cache_read or 0 for trials in comparison.trials.values() for one in trials if one.requests
+    ]
+    if len(set(cached)) < 2:
+        return ""
+    spread = f"{number(min(cached))} to {number(max(cached))}"
+    return f". Trials began with {spread} tokens already cached, which evens out only over many"
 
 
 def outcomes(comparison: Comparison) -> Table:

@@ -88,11 +88,14 @@ def test_claude_code_does_the_task_in_copies_and_audit_report_and_gate_read_the_
         "passed",
         "passed",
     )
-    assert sticky["activity"]["omitted_spans"] and 0 < sticky["cost"] < baseline["cost"]
+    assert (
+        sticky["activity"]["omitted_spans"] and sticky["requests"][-1]["context"] < baseline["requests"][-1]["context"]
+    )
     assert files_in(repo) == before and not list(private_home.glob(".claude/projects/*/*.jsonl"))
     assert {turn.headers["x-api-key"] for turn in provider.turns} == {KEY}
     assert not any(KEY.encode() in data for data in files_in(tmp_path / "run").values())
     assert [limpet("bench", name, tmp_path / "run").status for name in ("audit", "report")] == [0, 0]
+    assert "tokens already cached" in (tmp_path / "run/report.md").read_text()
     gate = limpet("bench", "gate", tmp_path / "run", "--cell", "anthropic/fix-it/warm:none", "--json")
     assert gate.status == 1 and "rehearsal runs do not count" in gate.out
 
