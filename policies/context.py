@@ -15,7 +15,7 @@ from policies.repeats import Origin, VisibleLines, untimed
 from policies.shell import FileRead
 from policies.speakers import human_text, is_summary
 from policies.view import View
-from policies.vocabulary import Vocabulary
+from policies.vocabulary import ENTRY_BYTES, Vocabulary
 
 _TEXT_CHARS = 8_000
 _RESULTS_BETWEEN_REPEATS = 6
@@ -113,8 +113,8 @@ class Context:
     @property
     def weight(self) -> int:
         """Roughly the bytes that this holds."""
-        entries = len(self.visible) + len(self.visible_work) + len(self.known) + len(self.judged_out)
-        return 50_000 + 110 * entries + 2_000 * len(self.steps)
+        entries = len(self.visible) + len(self.visible_work) + len(self.judged_out)
+        return 50_000 + ENTRY_BYTES * entries + self.known.weight + 2_000 * len(self.steps)
 
     def action_of(self, result: Result) -> Action | None:
         step = self._steps_by_call.get(result.call_id)

@@ -9,6 +9,9 @@ _LOCATION = re.compile(r"\s{0,200}+(?:\d{1,9}+[\t→:-]|[^\s:]{1,400}+:\d{1,9}+:
 _SCANNED_CHARS = 400_000
 _MAX_ENTRIES = 60_000
 _MAX_WORD_CHARS = 128
+_MAX_UNREAD_CHARS = 1_500_000
+ENTRY_BYTES = 110
+"""What one entry in a set or an index takes, roughly."""
 
 
 def unfolded(text: str) -> str:
@@ -28,19 +31,46 @@ def bare(line: str) -> str:
 
 
 class Vocabulary:
-    """Bounded. What does not fit counts as new for ever, which errs towards keeping."""
+    """Bounded. What does not fit counts as new for ever, which errs towards keeping.
+
+    Most conversations never ask the judge, so text is only set aside until the words or lines are first wanted.
+    """
 
     def __init__(self) -> None:
-        self.words: set[str] = set()
-        self.lines: set[int] = set()
+        self._words: set[str] = set()
+        self._lines: set[int] = set()
+        self._unread: list[str] = []
+        self._unread_chars = 0
+
+    @property
+    def words(self) -> set[str]:
+        self._read()
+        return self._words
+
+    @property
+    def lines(self) -> set[int]:
         """Hashes of `bare` lines."""
+        self._read()
+        return self._lines
 
     def __len__(self) -> int:
         return len(self.words) + len(self.lines)
 
+    @property
+    def weight(self) -> int:
+        """Roughly the bytes that this holds."""
+        return ENTRY_BYTES * (len(self._words) + len(self._lines)) + self._unread_chars
+
     def add(self, texts: Iterable[str]) -> None:
-        text = "\n".join(texts)[:_SCANNED_CHARS]
-        if len(self.words) < _MAX_ENTRIES:
-            self.words.update(word for word in words_in(text) - self.words if len(word) <= _MAX_WORD_CHARS)
-        if len(self.lines) < _MAX_ENTRIES:
-            self.lines.update(map(hash, map(bare, set(text.split("\n")))))
+        self._unread.append("\n".join(texts)[:_SCANNED_CHARS])
+        self._unread_chars += len(self._unread[-1])
+        if self._unread_chars > _MAX_UNREAD_CHARS:
+            self._read()
+
+    def _read(self) -> None:
+        unread, self._unread, self._unread_chars = self._unread, [], 0
+        for text in unread:
+            if len(self._words) < _MAX_ENTRIES:
+                self._words.update(word for word in words_in(text) - self._words if len(word) <= _MAX_WORD_CHARS)
+            if len(self._lines) < _MAX_ENTRIES:
+                self._lines.update(map(hash, map(bare, set(text.split("\n")))))

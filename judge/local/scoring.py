@@ -86,6 +86,7 @@ class LocalJudge:
         """The model is already loaded."""
 
     async def score(self, batch: Batch) -> Verdicts:
+        await asyncio.to_thread(len, batch.context.known)  # This reads the conversation's text, which takes a while.
         verdicts = Verdicts(model=self.name)
         for _ in score_batch(self._forest, batch, verdicts):
             await asyncio.sleep(0)  # Other streams go on while a large result is judged.
