@@ -31,6 +31,8 @@ REPORT_TOOLS = frozenset(
 )
 """Their results are a subagent's report, instructions, the human's answers or the agent's plan."""
 
+TEST_PATH = re.compile(r"(?:^|[/_.-])(?:tests?|spec|e2e|fixtures?)[/_.-]")
+
 _LITERAL = r"""(?:"((?:[^"\\]++|\\.)*+)"?|'((?:[^'\\]++|\\.)*+)'?|`((?:[^`\\]++|\\.)*+)`?)"""
 _SCRIPT_STRING = re.compile(_LITERAL, re.S)
 _SCRIPT_COMMAND = re.compile(r"""\b(?:cmd|command)["']?\s{0,4}:\s{0,16}""" + _LITERAL, re.S)

@@ -25,6 +25,7 @@ _WORD = re.compile(r"""[^\s|,;="()\[\]{}:][^\s|,;="()\[\]{}]*(?<!:)""")
 _DIGITS = re.compile(r"(?<![A-Za-z])(?=[a-f-]{0,9}\d)[0-9a-f-]{7,}(?![A-Za-z])|\d+(?:[.:]\d+)*")
 _NUMBER = re.compile(r"\D{0,2}?(-?\d{1,15}(?:\.\d{1,9})?)[^\d]{0,4}")
 _LETTERS = re.compile(r"[^\W\d_]{3}")
+_UNITS = frozenset({"ms", "s", "us", "ns", "B", "kB", "KB", "MB", "GB", "bytes", "rows", "%"})
 _DURATION = re.compile(r"0(?:[mµun]?s|m|m0s)")
 
 
@@ -48,9 +49,10 @@ class Pattern:
         """The least and greatest value of each column of numbers in `rows`, with the word that introduces it."""
         for place, column in enumerate(zip(*(self.cells[row] for row in rows), strict=True)):
             if (numbers := _numbers(column)) and min(numbers) < max(numbers):
-                before = self.fixed[place - 1] if place else None
+                span = f"{column[numbers.index(min(numbers))]} to {column[numbers.index(max(numbers))]}"
+                before, after = (None, *self.fixed, None)[place : place + 3 : 2]
                 label = before if before and before.isalpha() else f"column {place + 1}:"
-                yield f"{label} {column[numbers.index(min(numbers))]} to {column[numbers.index(max(numbers))]}"
+                yield f"{label} {span} {after}" if after in _UNITS else f"{label} {span}"
 
 
 def words_of(line: str) -> list[str]:

@@ -66,8 +66,10 @@ def _asked_about(pattern: Pattern, scene: Scene) -> set[int]:
 def _describe(rows: list[int], patterns: dict[int, Pattern]) -> str:
     first = patterns[rows[0]]
     is_uniform = all(patterns[row] is first for row in rows)
-    ranges = list(first.ranges(rows))[-_LISTED_RANGES:] if is_uniform else []
-    return "; ".join([f"{counted(len(rows), 'row')} like those above", *map(quoted, ranges)])
+    if not is_uniform:
+        return f"{counted(len(rows), 'row')} like those above"
+    like = f'row like "{quoted(first.template)}"' if first.has_words else "row like those above"
+    return "; ".join([counted(len(rows), like), *map(quoted, list(first.ranges(rows))[-_LISTED_RANGES:])])
 
 
 def propose(scene: Scene, taken: set[int]) -> Proposal:

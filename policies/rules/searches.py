@@ -21,7 +21,8 @@ LONG_LINE_CHARS = 1_000
 _LONG_RECORD_CHARS, _FEW_RECORDS = 4_000, 5
 """A search that finds a few long paragraphs or records was probably after them whole."""
 _OPENING_CHARS, _CHARS_AROUND_MATCH, _MAX_SHOWN_CHARS = 120, 160, 1_200
-_MIN_FOLD_SAVING_CHARS = 40
+_MIN_FOLD_SAVING_CHARS, _MIN_FOLDED_SAVING_CHARS = 40, 200
+"""For one stretch of matches, and for all that share the notice."""
 _MIN_FOREIGN_MATCHES = 8
 _LOOKS_FOLDED = re.compile(r"\d+[:-]")
 
@@ -101,5 +102,7 @@ def propose(scene: Scene, taken: set[int]) -> Proposal:
         return Proposal(stay=stay)
     cuts = list(_foreign_matches(scene, matches, set(scene.protected)))
     cuts += _long_lines(scene, matches, taken | lines_of(cuts))
-    cuts += _folds(scene, matches, lines_of(cuts) | scene.protected)
+    folds = list(_folds(scene, matches, lines_of(cuts) | scene.protected))
+    if sum(view.size(one.start, one.stop) - len(one.shown) for one in folds) >= _MIN_FOLDED_SAVING_CHARS:
+        cuts += folds
     return Proposal(cuts, stay)

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from policies.actions import same_file
+from policies.actions import TEST_PATH, file_name, same_file
 from policies.cuts import MIN_GAP_LINES, Cut
 from policies.decision import JUDGE
 from policies.definitions import Definition, definitions_in, grammar_for
@@ -25,12 +25,14 @@ class _Reach(NamedTuple):
     min_range_lines: int | None
     """None leaves every numbered range whole."""
     needs_target: bool
+    folds_tests: bool
+    """Tests are read to be mended or imitated, so those beside the named one matter too."""
 
 
 _REACH = {
-    "careful": _Reach(120, None, True),
-    "balanced": _Reach(120, 200, True),
-    "aggressive": _Reach(80, 120, False),
+    "careful": _Reach(120, None, True, False),
+    "balanced": _Reach(120, 200, True, True),
+    "aggressive": _Reach(80, 120, False, True),
 }
 _MIN_PART_CHARS = 6
 """A name this long also finds the definitions whose names contain it, as a search for it would."""
@@ -44,6 +46,8 @@ def _may_fold(scene: Scene, reach: _Reach) -> bool:
     changed = [path for step in scene.context.steps for path in step.action.changes]
     for read in action.reads:
         if any(same_file(read.path, path) for path in changed):  # The agent works on this file, and not on one part.
+            return False
+        if TEST_PATH.search(file_name(read.path)) and not reach.folds_tests:
             return False
         is_range = read.first is not None or read.last is not None
         length = (read.last or len(scene.view) + (read.first or 1)) - (read.first or 1)

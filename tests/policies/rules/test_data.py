@@ -65,7 +65,9 @@ def test_a_marker_gives_the_count_and_the_range_of_the_rows_that_it_hides():
     sent = show(rows)
     first, last = max(sent.gaps, key=lambda gap: gap[1] - gap[0])
     took = [row["took"] for row in rows[first - 2 : last - 1]]
-    assert f"{len(took)} rows like those above; took {min(took)} to {max(took)}" in sent.text
+    assert (
+        f'{len(took)} rows like "# INFO * served with 200 took # ms"; took {min(took)} to {max(took)} ms' in sent.text
+    )
 
 
 @pytest.mark.parametrize(("task", "field", "value"), [("Any refund?", "route", "refunds"), ("See 1444.", "id", 1444)])

@@ -74,6 +74,7 @@ def test_a_search_or_the_agents_note_can_name_the_target():
         {"lines": LINES[:100]},
         {"given": {"offset": 1, "limit": 400}},
         {"path": "a.md"},
+        {"path": "test_a.py"},
         {"path": "a.unknown"},
     ],
     ids=str,
