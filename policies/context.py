@@ -19,8 +19,6 @@ from policies.vocabulary import ENTRY_BYTES, Vocabulary
 
 _TEXT_CHARS = 8_000
 _RESULTS_BETWEEN_REPEATS = 6
-_CALLS_BETWEEN_RUNS = 25
-"""A reader does not take an outcome on trust from a run further back than this."""
 _RUNNING = re.compile(r'running with (session|cell) ID (\d{1,12})|"(session)_id": ?(\d{1,12})')
 _IN_BACKGROUND = re.compile(r"Command running in background with ID: (\w{1,40})")
 _REMINDER = re.compile(r"<system-reminder>.*?</system-reminder>\s*", re.DOTALL)
@@ -91,7 +89,7 @@ class Context:
         """The assistant's latest prose, oldest first."""
         self.steps: list[Step] = []
         self.visible = VisibleLines()
-        self.visible_work = VisibleLines(_CALLS_BETWEEN_RUNS)
+        self.visible_work = VisibleLines()
         """The by-products among `visible`, without their times."""
         self.known = Vocabulary()
         """All that anyone wrote or that a forwarded result shows."""

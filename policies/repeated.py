@@ -1,11 +1,16 @@
 """Chooses the lines of a new result to leave out because the conversation already shows them."""
 
+from math import inf
+
 from policies.cuts import Cut, lines_of
 from policies.decision import NOISE
 from policies.kinds import BY_PRODUCT
 from policies.repeats import Origin, find_inner_repeats, untimed
 from policies.scene import Proposal, Scene
-from policies.shell import DIFF
+from policies.shell import DIFF, READ
+
+RECENT_CALLS = 25
+"""An agent that reads a file again after more calls than this wants the text before it, and would fetch it."""
 
 
 def _undone_edits(scene: Scene) -> set[int]:
@@ -16,9 +21,9 @@ def _undone_edits(scene: Scene) -> set[int]:
 
 def _earlier(scene: Scene, origin: Origin, ruled: Proposal, kept: set[int]) -> list[Cut]:
     view, context, stay = scene.view, scene.context, kept.union(ruled.stay)
-    exact = context.visible.find(view, stay, origin)
+    exact = context.visible.find(view, stay, origin, reach=RECENT_CALLS if READ in scene.action.kinds else inf)
     if ruled.ignores_times:
-        near = context.visible_work.find(view, stay, origin, untimed(view.bodies))
+        near = context.visible_work.find(view, stay, origin, untimed(view.bodies), RECENT_CALLS)
         if len(lines_of(near)) > len(lines_of(exact)):
             exact = [cut._replace(reason=NOISE, why=f"{cut.why}, but for times", kind=BY_PRODUCT) for cut in near]
     if not ruled.wholes:

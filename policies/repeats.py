@@ -51,9 +51,7 @@ class _Source(NamedTuple):
 class VisibleLines:
     """Hashes of the lines forwarded so far, indexed by every run of `MIN_LINES`."""
 
-    def __init__(self, reach: float = inf) -> None:
-        """No repeat points further back than `reach` calls."""
-        self._reach = reach
+    def __init__(self) -> None:
         self._hashes = array("q")
         self._latest: dict[int, int] = {}
         self._starts: list[int] = []
@@ -85,13 +83,21 @@ class VisibleLines:
         self._latest.update({hash(run): at + i for i, run in enumerate(_runs(hashes)) if _BREAK not in run})
 
     def find(
-        self, view: View, kept: set[int], origin: Origin = _UNKNOWN, lines: Sequence[str] | None = None
+        self,
+        view: View,
+        kept: set[int],
+        origin: Origin = _UNKNOWN,
+        lines: Sequence[str] | None = None,
+        reach: float = inf,
     ) -> list[Cut]:
-        """Repeated runs in `view`, outside the `kept` lines. `lines` are compared in place of the view's own."""
+        """Repeated runs in `view`, outside the `kept` lines, whose earlier copy is at most `reach` calls back.
+
+        `lines` are compared in place of the view's own.
+        """
         hashes = list(map(hash, view.bodies if lines is None else lines))
         positions = [self._latest.get(hash(run)) for run in _runs(hashes)]
-        if self._reach < origin.step:
-            first = bisect_left(self._sources, origin.step - self._reach, key=lambda source: source.origin.step)
+        if reach < origin.step:
+            first = bisect_left(self._sources, origin.step - reach, key=lambda source: source.origin.step)
             oldest = self._starts[first] if first < len(self._starts) else inf
             positions = [position if position is not None and position >= oldest else None for position in positions]
         runs = list(self._matches(view, hashes, positions, kept))

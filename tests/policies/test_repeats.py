@@ -46,6 +46,17 @@ def test_hidden_lines_are_no_source_of_repeats():
     assert session.read("copy.py", source()).gaps == [(1, 13)]
 
 
+@pytest.mark.parametrize(
+    ("command", "calls", "is_cut"), [("cat a.py", 24, True), ("cat a.py", 25, False), ("./show", 40, True)]
+)
+def test_a_file_that_was_last_seen_long_ago_is_shown_again(command, calls, is_cut):
+    session = Session()
+    session.read("a.py", LINES)
+    for number in range(calls):
+        session.bash(f"echo {number}", "ok")
+    assert bool(session.bash(command, TEXT).gaps) == is_cut
+
+
 def settings(mode):
     return [*(f"queue_{n}_limit = {100 + n}" for n in range(20)), f"read_only = {mode}", *LINES[:11]]
 
