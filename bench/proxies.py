@@ -1,4 +1,7 @@
-"""How benches and tests start a proxy: in this process, or as a process of its own that can be measured and killed."""
+"""How benches and tests start a proxy: in this process, or as a process of its own that can be measured and killed.
+
+Internal.
+"""
 
 import asyncio
 import os

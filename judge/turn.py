@@ -1,4 +1,4 @@
-"""The one planning loop, shared by the proxy, training and the bench."""
+"""The one planning loop, shared by the proxy, training and the bench. Internal."""
 
 from collections.abc import Callable, Mapping, Sequence
 

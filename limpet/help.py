@@ -1,4 +1,4 @@
-"""Keeps Python's type names, such as `<bool>` and `<list[str]>`, out of every command's help."""
+"""Keeps Python's type names, such as `<bool>` and `<list[str]>`, out of every command's help. Internal."""
 
 import re
 from typing import Any

@@ -1,4 +1,7 @@
-"""Finds the functions in source code with tree-sitter. A grammar is loaded when its language is first read."""
+"""Finds the functions in source code with tree-sitter. A grammar is loaded when its language is first read.
+
+Internal.
+"""
 
 import importlib
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,7 @@
-"""Finds the hidden lines that a new result brings back: by a recall, a repeat of the call, or another look."""
+"""Finds the hidden lines that a new result brings back: by a recall, a repeat of the call, or another look.
+
+Internal.
+"""
 
 import re
 from collections import Counter

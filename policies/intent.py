@@ -1,4 +1,4 @@
-"""What the agent is after when a result arrives, as far as the conversation's own words say."""
+"""What the agent is after when a result arrives, as far as the conversation's own words say. Internal."""
 
 import re
 from dataclasses import dataclass
@@ -11,10 +11,11 @@ _SHORT_QUESTION_CHARS = 600
 
 _REVIEW = re.compile(
     r"\b(?:re-?view|audit|proofread|critique|code smell|look over|walk me through|revis[aãi]|revue|überprüf)"
-    r"|ревью|レビュー|审查|审核|評審|리뷰"
-    r"|\b(?:whole|entire|full) (?:file|module|class|implementation)"
-    r"|\bin full\b"
-    r"|\b(?:all|every|each)(?: of)?(?: the| its)?(?: \w{1,20})? (?:functions?|methods?|handlers?|tests?)\b",
+    r"|ревью|レビュー|审查|审核|評審|리뷰|\b(?:whole|entire|full) (?:file|module|class|implementation)|\bin full\b",
+    re.IGNORECASE,
+)
+_EVERY_DEFINITION = re.compile(
+    r"\b(?:all|every|each)(?: of)?(?: the| its)?(?: \w{1,20})? (?:functions?|methods?|handlers?|tests?)\b",
     re.IGNORECASE,
 )
 _OVER_ALL_ROWS = re.compile(
@@ -67,7 +68,7 @@ def intent_of(context: Context) -> Intent:
     brief = [text for text in (latest, note) if len(text) <= _SHORT_QUESTION_CHARS]
     return Intent(
         asked,
-        _REVIEW.search(f"{asked}\n{note}") is not None,
+        bool(_REVIEW.search(f"{asked}\n{note}") or _EVERY_DEFINITION.search(latest)),
         frozenset((_names_in(latest) | _names_in(note) | sought) - _KEYWORDS),
         frozenset(sought.union(*map(_names_in, brief)) - _KEYWORDS),
         frozenset(_WORD.findall(latest.lower()) if len(latest) <= _SHORT_QUESTION_CHARS else ()),

@@ -1,4 +1,7 @@
-"""Proves a decision before it is frozen: it renders, keeps valid JSON valid, and gives back exactly what it hides."""
+"""Proves a decision before it is frozen: it renders, keeps valid JSON valid, and gives back exactly what it hides.
+
+Internal.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace

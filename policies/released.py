@@ -1,6 +1,8 @@
 """Keeps the import paths of earlier releases working after code has moved.
 
 It lives in the lowest package because every other package imports that one, so the finder is always in place.
+
+Internal.
 """
 
 import importlib

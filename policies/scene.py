@@ -1,4 +1,4 @@
-"""What a cutting rule is given, and what it gives back."""
+"""What a cutting rule is given, and what it gives back. Internal."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass

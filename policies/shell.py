@@ -14,7 +14,9 @@ MAX_COMMAND_CHARS = 20_000
 """Of a longer command only this much is classified, here-documents aside."""
 
 _HEREDOC = re.compile(r"<<-?[ \t]{0,8}['\"]?([A-Za-z_]\w{0,63})['\"]?")
-_TOKEN = re.compile(r"""&&|\|\||\d?>>?&?|[;|&\n()]|(?:[^\s;|&()>'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++""", re.S)
+_TOKEN = re.compile(
+    r"""#[^\n]*+|&&|\|\||\d?>>?&?|[;|&\n()]|(?:[^\s;|&()>'"\\]++|\\.|'[^']*+'?|"(?:[^"\\]++|\\.)*+"?)++""", re.S
+)
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 _SED_RANGE = re.compile(r"(?<![\w/,])(\d{1,9})(?:,(\+?\d{1,9}|\$))?p\b")
 _COUNT = re.compile(r"(?:-n|-|--lines=)?(\d{1,9})")
@@ -84,7 +86,7 @@ def _pipelines(command: str, overwrites: list[str]) -> Iterator[list[list[str]]]
     """Each pipeline that prints, as the words of its stages."""
     stages: list[list[str]] = [[]]
     redirect, is_redirected = "", False
-    for token in [*_TOKEN.findall(command), ";"]:
+    for token in [*(token for token in _TOKEN.findall(command) if token[0] != "#"), ";"]:
         if token in ("&&", "||", ";", "&", "\n", "(", ")"):
             if stages[0] and not is_redirected:
                 yield stages

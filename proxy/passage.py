@@ -1,4 +1,4 @@
-"""What a transport does with a prepared request, and the order in which it may do so."""
+"""What a transport does with a prepared request, and the order in which it may do so. Internal."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The platforms that serve Claude, and what each is known to support. A request's is `Endpoint.platform`."""
+"""The platforms that serve Claude, and what each is known to support. A request's is `Endpoint.platform`. Internal."""
 
 from dataclasses import dataclass
 

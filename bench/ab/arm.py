@@ -1,4 +1,4 @@
-"""What an arm is. `bench.ab.arms` lists them."""
+"""What an arm is. `bench.ab.arms` lists them. Internal."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,7 @@
-"""What each kind of edit may put in place of a result's text. The parsing here shares nothing with the planner's."""
+"""What each kind of edit may put in place of a result's text. The parsing here shares nothing with the planner's.
+
+Internal.
+"""
 
 import json
 import re

@@ -1,1 +1,1 @@
-"""Benchmarks of speed, memory and endurance."""
+"""Benchmarks of speed, memory and endurance. Internal."""

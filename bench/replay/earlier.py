@@ -1,4 +1,7 @@
-"""Tells which recorded conversations already ran under Limpet. Their usage is trimmed, so replay would cut it twice."""
+"""Tells which recorded conversations already ran under Limpet. Their usage is trimmed, so replay would cut it twice.
+
+Internal.
+"""
 
 import re
 import sqlite3

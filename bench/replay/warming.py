@@ -1,4 +1,7 @@
-"""Replay's arms for pauses: `keep_warm` and the client's one-hour cache, each against the five-minute cache."""
+"""Replay's arms for pauses: `keep_warm` and the client's one-hour cache, each against the five-minute cache.
+
+Internal.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Checks AWS Signature Version 4 from its specification, with no AWS library, so as to catch a signer's mistake."""
+"""Checks AWS Signature Version 4 from its specification, with no AWS library, so as to catch a signer's mistake.
+
+Internal.
+"""
 
 import hashlib
 import hmac

@@ -1,4 +1,4 @@
-"""`limpet backup`."""
+"""`limpet backup`. Internal."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`limpet install`."""
+"""`limpet install`. Internal."""
 
 import sys
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`limpet protect`."""
+"""`limpet protect`. Internal."""
 
 import shlex
 import sys

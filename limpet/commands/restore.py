@@ -1,4 +1,4 @@
-"""`limpet restore`."""
+"""`limpet restore`. Internal."""
 
 import shlex
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`limpet trial`."""
+"""`limpet trial`. Internal."""
 
 import time
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`limpet uninstall`."""
+"""`limpet uninstall`. Internal."""
 
 from typing import Annotated
 

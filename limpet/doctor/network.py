@@ -1,4 +1,4 @@
-"""Whether the providers can be reached, and why the proxy last failed to reach one."""
+"""Whether the providers can be reached, and why the proxy last failed to reach one. Internal."""
 
 import asyncio
 import logging

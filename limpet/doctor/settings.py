@@ -1,4 +1,4 @@
-"""Whether the settings mean what their author meant, and are the ones in force."""
+"""Whether the settings mean what their author meant, and are the ones in force. Internal."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""What `limpet protect` does: list the protections, change them, and ask running proxies whether they followed."""
+"""What `limpet protect` does: list the protections, change them, and ask running proxies whether they followed.
+
+Internal.
+"""
 
 import json
 from collections.abc import Mapping

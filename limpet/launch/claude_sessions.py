@@ -1,4 +1,7 @@
-"""Claude Code's background sessions. Its daemon runs them, with the `--settings` file of the run that they left."""
+"""Claude Code's background sessions. Its daemon runs them, with the `--settings` file of the run that they left.
+
+Internal.
+"""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Claude Code on a cloud platform: what to tell the client, and what to tell the proxy."""
+"""Claude Code on a cloud platform: what to tell the client, and what to tell the proxy. Internal."""
 
 import importlib.util
 import re

@@ -1,1 +1,1 @@
-"""Thin wrappers that keep released signatures working. `policies.released` forwards the old names here."""
+"""Thin wrappers that keep released signatures working. `policies.released` forwards the old names here. Internal."""

@@ -1,4 +1,7 @@
-"""The calls behind a conversation's results, read from the archive and named so that a person knows them again."""
+"""The calls behind a conversation's results, read from the archive and named so that a person knows them again.
+
+Internal.
+"""
 
 import re
 from functools import cached_property

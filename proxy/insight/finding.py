@@ -1,4 +1,4 @@
-"""Finds conversations by what the human said in them."""
+"""Finds conversations by what the human said in them. Internal."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,7 @@
-"""Frozen decisions that were used lately, kept in memory so that a request asks the store only for its new results."""
+"""Frozen decisions that were used lately, kept in memory so that a request asks the store only for its new results.
+
+Internal.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

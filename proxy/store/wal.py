@@ -1,4 +1,7 @@
-"""SQLite's write-ahead log: the `-wal` file, which holds commits until a checkpoint copies them to the main file."""
+"""SQLite's write-ahead log: the `-wal` file, which holds commits until a checkpoint copies them to the main file.
+
+Internal.
+"""
 
 import fcntl
 import os

@@ -1,4 +1,4 @@
-"""Pools of upstream connections, direct or through SOCKS, which notice a network that has gone quiet."""
+"""Pools of upstream connections, direct or through SOCKS, which notice a network that has gone quiet. Internal."""
 
 import socket
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Lets a new proxy take over a listening socket while this one finishes what it has begun."""
+"""Lets a new proxy take over a listening socket while this one finishes what it has begun. Internal."""
 
 import asyncio
 import signal

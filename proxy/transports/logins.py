@@ -1,4 +1,4 @@
-"""Tells from a request's headers whose credential it carries."""
+"""Tells from a request's headers whose credential it carries. Internal."""
 
 import re
 from collections.abc import Mapping

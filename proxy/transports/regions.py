@@ -1,4 +1,7 @@
-"""The cloud platforms' own addresses. A request can choose a region, and never a host outside its platform."""
+"""The cloud platforms' own addresses. A request can choose a region, and never a host outside its platform.
+
+Internal.
+"""
 
 import re
 

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,9 @@ from policies.released import MOVED
 from proxy.settings import Settings
 
 FOLDER = Path(__file__).parent
+ROOT = FOLDER.parents[1]
+PACKAGES = ("policies", "judge", "proxy", "bench", "limpet")
+INTERNAL = re.compile(r'\A""".*?\bInternal\.\n?"""', re.DOTALL)
 NEEDS_AN_EXTRA = {"proxy.transports.intercept": "mitmproxy"}
 
 
@@ -67,6 +71,20 @@ def test_a_released_module_has_its_names_and_their_parameters(path):
 def test_an_old_path_gives_the_same_module(old, new):
     assert importlib.import_module(old) is importlib.import_module(new)
     assert importlib.import_module(old).__name__ == new
+
+
+def test_every_module_that_no_release_had_is_marked_internal():
+    moved = (
+        path.replace(old, new, 1) for path in released_names() for old, new in MOVED.items() if path.startswith(old)
+    )
+    released, unmarked = {*released_names(), *moved}, []
+    for file in (file for package in PACKAGES for file in (ROOT / package).rglob("*.py") if file.stem != "__main__"):
+        parts = file.relative_to(ROOT).with_suffix("").parts
+        above = [ROOT.joinpath(*parts[:depth], "__init__.py") for depth in range(1, len(parts))]
+        is_marked = any(INTERNAL.search(one.read_text()) for one in (file, *above))
+        if not is_marked and ".".join(parts).removesuffix(".__init__") not in released:
+            unmarked.append(str(file.relative_to(ROOT)))
+    assert unmarked == [], 'end their docstrings with "Internal.", or name them in docs/public.md and in names.txt'
 
 
 def test_old_paths_work_in_a_fresh_interpreter():

@@ -1,4 +1,4 @@
-"""`limpet bench correction`."""
+"""`limpet bench correction`. Internal."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated

@@ -1,4 +1,4 @@
-"""`limpet bench probe`."""
+"""`limpet bench probe`. Internal."""
 
 from typing import Annotated, Literal
 

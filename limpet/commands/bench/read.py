@@ -1,4 +1,4 @@
-"""`limpet bench read`."""
+"""`limpet bench read`. Internal."""
 
 import sys
 from collections import Counter

@@ -89,6 +89,13 @@ def test_a_file_that_the_agent_has_changed_stays():
     assert session.read("a.py", LINES).is_whole
 
 
+def test_a_comment_in_the_command_and_the_end_of_an_earlier_task_change_nothing():
+    session = Session(KeywordJudge(), task="Run the suite.")
+    session.say("assistant", "All 81 tests pass.")
+    session.say("human", "Explain step_0.")
+    assert session.bash("cat a.py  # what's in b.md?", "\n".join(LINES)).gaps == OTHERS
+
+
 def test_a_second_look_loses_only_what_it_repeats():
     session = Session(KeywordJudge())
     session.read("a.py", LINES[:30], limit=30)
