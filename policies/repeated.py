@@ -9,7 +9,7 @@ from policies.repeats import Origin, find_inner_repeats, untimed
 from policies.scene import Proposal, Scene
 from policies.shell import DIFF, READ
 
-RECENT_CALLS = 25
+RECENT_CALLS = 15
 """An agent that reads a file again after more calls than this wants the text before it, and would fetch it."""
 
 
@@ -36,6 +36,8 @@ def _earlier(scene: Scene, origin: Origin, ruled: Proposal, kept: set[int]) -> l
 def find_repeats(scene: Scene, origin: Origin, ruled: Proposal, kept: set[int]) -> tuple[list[Cut], set[int]]:
     """The repeats outside `kept` and what the rules have cut, and the lines of this result that they point to."""
     view, action, gone = scene.view, scene.action, lines_of(list(ruled.cuts))
+    if action.is_shell and view.bodies is not view.texts:  # It asked for line numbers, which the earlier copy may lack.
+        return [], set()
     kept = kept | _undone_edits(scene)
     repeats = _earlier(scene, origin, ruled, kept | gone)
     telling = [line for line in view.content if view.texts[line].strip()]

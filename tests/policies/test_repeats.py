@@ -47,7 +47,7 @@ def test_hidden_lines_are_no_source_of_repeats():
 
 
 @pytest.mark.parametrize(
-    ("command", "calls", "is_cut"), [("cat a.py", 24, True), ("cat a.py", 25, False), ("./show", 40, True)]
+    ("command", "calls", "is_cut"), [("cat a.py", 14, True), ("cat a.py", 15, False), ("./show", 40, True)]
 )
 def test_a_file_that_was_last_seen_long_ago_is_shown_again(command, calls, is_cut):
     session = Session()
@@ -55,6 +55,12 @@ def test_a_file_that_was_last_seen_long_ago_is_shown_again(command, calls, is_cu
     for number in range(calls):
         session.bash(f"echo {number}", "ok")
     assert bool(session.bash(command, TEXT).gaps) == is_cut
+
+
+def test_a_read_for_line_numbers_shows_them():
+    session = Session()
+    session.bash("cat a.py", TEXT)
+    assert session.bash("nl -ba a.py", numbered(LINES, form="{:6}\t{}")).is_whole
 
 
 def settings(mode):

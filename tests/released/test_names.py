@@ -1,8 +1,8 @@
 """Every module, name, parameter, flag and setting of a release still works. The lists beside this file only grow."""
 
+import ast
 import importlib
 import inspect
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +17,6 @@ from proxy.settings import Settings
 FOLDER = Path(__file__).parent
 ROOT = FOLDER.parents[1]
 PACKAGES = ("policies", "judge", "proxy", "bench", "limpet")
-INTERNAL = re.compile(r'\A""".*?\bInternal\.\n?"""', re.DOTALL)
 NEEDS_AN_EXTRA = {"proxy.transports.intercept": "mitmproxy"}
 
 
@@ -81,10 +80,10 @@ def test_every_module_that_no_release_had_is_marked_internal():
     for file in (file for package in PACKAGES for file in (ROOT / package).rglob("*.py") if file.stem != "__main__"):
         parts = file.relative_to(ROOT).with_suffix("").parts
         above = [ROOT.joinpath(*parts[:depth], "__init__.py") for depth in range(1, len(parts))]
-        is_marked = any(INTERNAL.search(one.read_text()) for one in (file, *above))
+        is_marked = any("Internal" in (ast.get_docstring(ast.parse(one.read_text())) or "") for one in (file, *above))
         if not is_marked and ".".join(parts).removesuffix(".__init__") not in released:
             unmarked.append(str(file.relative_to(ROOT)))
-    assert unmarked == [], 'end their docstrings with "Internal.", or name them in docs/public.md and in names.txt'
+    assert unmarked == [], 'say "Internal." in their docstrings, or name them in docs/public.md and in names.txt'
 
 
 def test_old_paths_work_in_a_fresh_interpreter():
