@@ -51,6 +51,6 @@ def test_old_results_are_cleared_and_the_prefix_changes_only_at_a_move(tmp_path,
     assert violations(day.simulator.log) == {"result changed", "prefix changed", "cache missed"}
     assert turns[-1].signed_in == day.prompt.turns == len(steps) - 1
     oldest = next(result for turn in turns for result in day.box.results(turn.prompt, SEARCHES[0]))
-    assert "ledger_0_entry_15" in oldest.text and "ledger_0_entry_15" not in day.prompt.results[0].text
+    assert "ledger_0_entry_6" in oldest.text and "ledger_0_entry_6" not in day.prompt.results[0].text
     day.assert_recalled(day.box.output(oldest))
     assert not any(row.notice for row in day.proxy.requests())

@@ -17,7 +17,7 @@ def cut_recall_and_edit(day):
     path = day.client.workspace / CUSTOMS
     original = path.read_text()
     assert day.intact(day.client.run(IN_ONE_GO)).answer == "Done. All 81 tests pass."
-    assert "norway" not in day.seen(ReadFile(CUSTOMS))[0]
+    assert "norway_tax_percent" not in day.seen(ReadFile(CUSTOMS))[0]
     day.assert_recalled(original)
     assert "norway_tax_percent = 25" in path.read_text()
 

@@ -38,7 +38,7 @@ def fix_with_cuts(day):
     assert run.answer == PASSED
     assert "passing tests" in failing and "gifts_are_free" not in failing and "AssertionError: 2 != 3" in failing
     assert GAP.search(again) and "math.ceil(heavier)" in again and "def carriage" not in again
-    assert "judged" in customs and "norway" not in customs
+    assert "body of charges_for_norway" in customs and "norway_tax_percent" not in customs
     assert 0 < len(day.simulator.judge_log) <= len(day.simulator.turns)
     return run.session_id
 

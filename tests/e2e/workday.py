@@ -7,15 +7,17 @@ from bench.demo.project import QUOTE, RUN_TESTS, TESTS, write_project
 from bench.demo.story import FIX_WEIGHT, GAP, RAISE_TAX, STORY
 from bench.simulator import Reply
 
-IN_ONE_GO = "Fix billable_weight, then bring the overdue change in."
-REVIEW = "Review the ledgers, with help."
-SURVEY = "Survey the audit trail."
+# Source is cut only when the task names a function in it, and never for a review.
+IN_ONE_GO = "Fix billable_weight, check charges_for_japan, then bring the overdue change in."
+REVIEW = "Trace `_entry_0` through the ledgers, with help."
+SURVEY = "Find trail_entry_7."
 BRANCH = "Try another approach on a branch."
 OVERFLOW = "Keep going until the context is full."
 CARRY_ON = "Carry on after the summary."
 
 LEDGERS = [f"ledger_{number}.py" for number in range(8)]
 TRAIL = "trail.py"
+_ENTRIES = 12
 _FULL_CONTEXT = {"messages": 980_000, "responses": 260_000}
 
 
@@ -23,12 +25,17 @@ def write_workspace(folder):
     write_project(folder)
     for name in [*LEDGERS, TRAIL]:
         stem = name.removesuffix(".py")
-        entries = (
-            f'def {stem}_entry_{n}(amount):\n    """Entrée {n} of {stem} ☂, "quoted" \\\\ here."""\n'
-            f"\t# {stem} row {n}\n    return amount * {n} + len({stem!r})\n"
-            for n in range(30)
-        )
-        (folder / name).write_text("\n\n".join(entries))
+        (folder / name).write_text("\n\n".join(_entry(stem, number) for number in range(_ENTRIES)))
+
+
+def _entry(stem, number):
+    """A function whose body is worth a marker, and holds text that needs escaping. No line occurs in another."""
+    postings = (f"    amount = post(amount, {stem!r}, row={number}, column={column})\n" for column in range(7))
+    return (
+        f"def {stem}_entry_{number}(amount):\n"
+        f'    label = """Entrée {number} of {stem} ☂, "quoted" \\\\ here."""\n'
+        f"\t# {stem} row {number}\n{''.join(postings)}    return amount * {number} + len(label + {stem!r})\n"
+    )
 
 
 def recall_first_gap(text, box):

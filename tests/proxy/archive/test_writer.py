@@ -10,7 +10,7 @@ from proxy.archive.entries import classify
 from proxy.archive.writer import ArchiveWriter
 from proxy.pipeline import Pipeline
 from proxy.reading.reader import Request
-from tests.support.dialogue import RECALL, Dialogue, source
+from tests.support.dialogue import NOTE, RECALL, Dialogue, source
 from tests.support.recorded import dialogue_in
 
 
@@ -35,6 +35,7 @@ async def test_it_holds_the_originals_and_the_last_answer_once_each(start, simul
     assert RECALL.search(dialogue.seen[0])
     assert transcript(proxy.settings) == [
         ("human", "Fix the bug."),
+        ("assistant", NOTE),
         ("call", '{"command": "cat cart.py"}'),
         ("result", source("cart")),
         *[("assistant", "Noted."), ("human", "yes")] * 2,

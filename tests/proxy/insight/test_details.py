@@ -43,7 +43,7 @@ async def test_the_pieces_add_up_to_the_original_and_to_what_the_model_saw(start
 async def test_every_suggested_setting_does_keep_the_result_whole(start, simulator):
     async def read(**settings):
         async with start(**settings) as proxy:
-            dialogue = dialogue_in("/work", simulator, proxy, task=f"Try {settings}.")
+            dialogue = dialogue_in("/work", simulator, proxy, task=f"Fix page_step_0 with {settings}.")
             return await dialogue.run("cat '/work/app/[id]/page.py'", source("page")), proxy.settings
 
     _, settings = await read()

@@ -24,12 +24,13 @@ OWN_RATES = rate_finder({})
 
 async def work(folder, dialect, *, idle=False, recalls=0, fields=None, **settings):
     """Returns what was reported, and the provider's true bill and input."""
-    wanted = ("_step_0(", "_step_1(", "_step_2(", "_step_3(", "_step_4(", "_step_5(")
     with Simulator(clock=lambda: 1e9) as simulator:
-        async with timed_proxy(folder, simulator, judge=ScriptedJudge(wanted), **settings) as proxy:
+        async with timed_proxy(folder, simulator, judge=ScriptedJudge(("'kept",)), **settings) as proxy:
             dialogue = dialogue_in("/work", simulator, proxy, dialect, **fields or {})
             for number in range(8):
-                await dialogue.call((f"cat m{number}.py", source(f"m{number}")))
+                # Half of each file stays, since only a large result shows how many characters make a token.
+                halves = source(f"kept{number}", 6), source(f"m{number}", 6)
+                await dialogue.call((f"cat m{number}.py", "\n\n".join(halves)))
                 if 3 <= number < 3 + recalls:
                     await dialogue.call((f"echo {(marker := RECALL.search(dialogue.seen[number - 3])[0])}", marker))
                 simulator.clock.advance(4_000 if idle and number == 5 else 1)
@@ -108,7 +109,7 @@ def test_with_no_counts_nothing_is_reported_as_zero():
     report = report_of([RequestRow("a", 0, status=200, result_chars=1_000, saved_chars=250)])
     assert (report["tokens"], report["usd"]) == (None, None)
     known = {name: value for name, value in report["measured"].items() if value is not None}
-    assert known == {"tool_output_left_out_share": 0.25, "cuts": 0, "recalls": 0}
+    assert known == {"tool_output_left_out_share": 0.25, "cuts": 0, "recalls": 0, "refreshes": 0}
 
 
 def test_a_refused_request_saves_nothing():
