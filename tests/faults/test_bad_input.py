@@ -16,12 +16,13 @@ from tests.support.dialogue import PATHS, RECALL, Dialogue, lines_of, post, sour
 
 MEGABYTE = b" " * (1 << 20)
 PAST_THE_LIMIT = (MAX_BODY_BYTES >> 20) + 1
-ODD_TEXT = {
-    "lone surrogates": source("alpha").replace("weight", "\udf00 \ud83c"),
-    "NULs and escapes": source("alpha").replace("weight", "\0\x1b[31m\x7f\u2028\x85"),
-    "CRLF": source("alpha").replace("\n", "\r\n"),
-    "tabs and quotes": source("alpha").replace("    ", "\t").replace("'", '\\"'),
-    "other scripts": source("alpha").replace("weight", "重さ\U0001f600\u202e"),
+ODDITIES = {
+    "lone surrogates": "\udf00 \ud83c",
+    "NULs": "\0",
+    "escapes": "\x1b[31m\x7f\u2028\x85",
+    "CRLF": "\r",
+    "tabs and quotes": '\t\\"',
+    "other scripts": "重さ\U0001f600\u202e",
 }
 
 
@@ -104,17 +105,25 @@ async def test_a_frame_past_a_limit_gets_an_error_frame(start, depth, megabytes,
     assert (event["type"], event["status"], words in event["error"]["message"]) == ("error", status, True)
 
 
-@pytest.mark.parametrize("oddity", ODD_TEXT)
+def odd_file(odd):
+    """The name and text of a file whose long lines end in `odd`. Source with a NUL does not parse, so that is a log."""
+    if "\0" in odd:
+        return "alpha.log", "\n".join(f"worker took job {number} from the queue {odd}" for number in range(800))
+    return "alpha.py", source("alpha").replace(")\n", f")  # {odd}\n")
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
 async def test_odd_text_is_cut_frozen_and_recalled_exactly(start, simulator, dialect, oddity):
-    text = ODD_TEXT[oddity]
+    odd = ODDITIES[oddity]
+    name, text = odd_file(odd)
     async with start() as proxy:
-        talk = Dialogue(simulator, proxy.url, dialect, task=text[:200])
-        cut = await talk.run(f"cat alpha.py # {text[40:90]}", text)
+        talk = Dialogue(simulator, proxy.url, dialect, task=f"Fix alpha_step_0. {odd}")
+        cut = await talk.run(f"cat '{odd}{name}'", text)
     async with start() as proxy:
         talk.url = proxy.url
         (first, last), recalled = await talk.recall(cut)
     assert talk.seen[0] == cut
-    assert recalled == lines_of(text, first, last)
+    assert recalled == lines_of(text, first, last) and odd in recalled
     assert [line for line in cut.split("\n") if "[limpet: " not in line and line not in text.split("\n")] == []
 
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from bench.simulator import Call, Reply
-from tests.support.dialogue import RECALL, Dialogue, lines_of, post, source
+from tests.support.dialogue import NOTE, RECALL, Dialogue, lines_of, post, source
 from tests.support.streams import streaming
 
 
@@ -83,7 +83,7 @@ async def test_05_decisions_hang_on_a_guessed_session(start, simulator):
 async def test_06_signed_blocks_are_disturbed_or_switch_cutting_off(start, simulator):
     async with start() as proxy:
         talk = Dialogue(simulator, proxy.url)
-        await talk.ask(Reply("Let me look.", [Call("Bash", {"command": "cat a.py"})], "Hm, caf\xe9.\n", redacted=True))
+        await talk.ask(Reply(NOTE, [Call("Bash", {"command": "cat a.py"})], "Hm, caf\xe9.\n", redacted=True))
         blocks = talk.history[-1]["content"]
         result = {"type": "tool_result", "tool_use_id": blocks[-1]["id"], "content": source("alpha")}
         talk.history.append({"role": "user", "content": [result]})
@@ -119,11 +119,10 @@ async def test_08_a_stream_is_rebuilt_without_its_thinking(start, simulator):
     assert (block["thinking"], simulator.log[-1].signed_in) == ("A thought that must come back whole.", 2)
 
 
-async def test_09_source_from_a_chained_command_no_longer_matches_the_file(start, simulator, judge):
-    judge.wanted = ("_step_0(", "_step_5(")
-    text = "155 a.py\n" + source("alpha").replace("    ", "\t").replace("\n", " \r\n")
-    async with start() as proxy:
-        seen = await Dialogue(simulator, proxy.url).run("wc -l a.py && sed -n '1,160p' a.py", text)
+async def test_09_source_from_a_chained_command_no_longer_matches_the_file(start, simulator):
+    text = "311 a.py\n" + f"{source('alpha')}\n\n{source('beta')}".replace("    ", "\t").replace("\n", " \r\n")
+    async with start(level="balanced") as proxy:  # The default level leaves a numbered range whole.
+        seen = await Dialogue(simulator, proxy.url).run("wc -l a.py && sed -n '1,320p' a.py", text)
     rebuilt = [
         lines_of(text, *marker.groups()[1:]) if (marker := RECALL.search(line)) else line for line in seen.split("\n")
     ]

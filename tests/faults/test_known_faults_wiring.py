@@ -80,10 +80,10 @@ async def test_18_an_upgrade_is_left_hanging(start, simulator, ours, providers):
 
 
 async def test_19_half_an_emoji_stops_the_request(start, simulator, tmp_path, caplog):
-    text = source("alpha").replace("weight", "\ud83c")
+    text = source("alpha").replace("'alpha", "'\ud83c=")
     remote = {"judge": "jev", "judge_base_url": simulator.url, "judge_deadline_seconds": 60}
     async with start(record=tmp_path / "run", **remote) as proxy:
-        talk = Dialogue(simulator, proxy.url, task="Look at alpha_step_3 \ud83c")
+        talk = Dialogue(simulator, proxy.url, task="Look at alpha_step_0 \ud83c")
         lines, recalled = await talk.recall(await talk.run("cat \ud83c.py", text))
     assert recalled == lines_of(text, *lines)
     assert b"\\ud83c=" in simulator.log[-1].raw
