@@ -10,7 +10,7 @@ FIX_WEIGHT = "A 2.1 kg parcel to Japan is billed as 2 kg. Fix billable_weight, a
 RAISE_TAX = "Also, Norway's sales tax is now 25 percent."
 
 GAP = re.compile(r"limpet:recall (?P<id>\w+) (?P<first>\d+)-(?P<last>\d+)")
-_NORWAY = re.compile(r"body of charges_for_norway\b.*(echo limpet:recall [\w -]+)")
+_NORWAY = re.compile(r"body of charges_for_norway\b.*?(echo limpet:recall [\w -]+)")
 
 
 def _line_seen(prompt: Prompt, box: Toolbox, pattern: str) -> str | None:

@@ -47,6 +47,11 @@ def _recall_from(path):
     return lambda prompt, box: recall_first_gap(box.results(prompt, ReadFile(path))[0].text, box)
 
 
+def _read_ledgers(prompt, box):
+    """The note replaces the last task's "All 81 tests pass", which reads as a wish to see every test."""
+    return box.reply(*map(ReadFile, LEDGERS[:3]), text="I will start with three ledgers.")
+
+
 def _overflow(prompt, box):
     return replace(box.reply(Shell(RUN_TESTS)), extra_input_tokens=_FULL_CONTEXT[prompt.dialect])
 
@@ -68,7 +73,7 @@ TASKS = {
     **STORY,
     IN_ONE_GO: [*STORY[FIX_WEIGHT][:-1], *STORY[RAISE_TAX]],
     REVIEW: [
-        [ReadFile(path) for path in LEDGERS[:3]],
+        _read_ledgers,
         [Search(r"entry_1[0-9]\(", LEDGERS[3]), Search("FUEL_SURCHARGE")],
         [ReadFile(LEDGERS[4])],
         [ReadFile(LEDGERS[5], (20, 120))],
