@@ -62,14 +62,21 @@ class DetachedRates:
     def _look_up(self, models: set[str]) -> None:
         asked = json.dumps([sorted(models), self._overrides]).encode()
         try:
-            command = [sys.executable, "-P", "-m", __name__]
-            child = subprocess.run(command, input=asked, capture_output=True, check=True, timeout=_CHILD_SECONDS)
-            found: dict[str, _Tiers] = json.loads(child.stdout)
+            found = _ask_child(asked, date.today())
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             log(WARNING, "the price list could not be read, so dollars are unknown for now", error)
             self._next_try = time.monotonic() + _RETRY_SECONDS
             return
         self._tiers |= {model: [(above, Rates(*rate)) for above, rate in found.get(model, ())] for model in models}
+
+
+@lru_cache(maxsize=32)
+def _ask_child(asked: bytes, day: date) -> dict[str, _Tiers]:
+    """A child takes a second, so all finders of a process share its answer for that `day`. A failure is not kept."""
+    command = [sys.executable, "-P", "-m", __name__]
+    child = subprocess.run(command, input=asked, capture_output=True, check=True, timeout=_CHILD_SECONDS)
+    found: dict[str, _Tiers] = json.loads(child.stdout)
+    return found
 
 
 def remembered_rates(state_dir: Path, overrides: PriceOverrides, model: str | None, tokens: int) -> Rates | None:

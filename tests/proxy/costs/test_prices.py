@@ -113,7 +113,7 @@ def test_compactions_and_advisors_are_billed_at_their_own_models_and_leave_the_c
 
 
 def test_a_failed_look_up_is_tried_again_after_a_while(monkeypatch):
-    find = DetachedRates({}, tuple)
+    find = DetachedRates({}, lambda: ["asked-for-by-no-other-test"])
     with monkeypatch.context() as broken:
         broken.setattr(sys, "executable", "/no/such/python")
         assert find("gpt-5.5", 1) is None
@@ -121,6 +121,13 @@ def test_a_failed_look_up_is_tried_again_after_a_while(monkeypatch):
     later = time.monotonic() + 60
     monkeypatch.setattr(time, "monotonic", lambda: later)
     assert find("gpt-5.5", 1) == rates("gpt-5.5")
+
+
+def test_a_second_finder_needs_no_child_unless_its_prices_differ(monkeypatch):
+    assert DetachedRates({}, tuple)("gpt-5.5", 1) == rates("gpt-5.5")
+    monkeypatch.setattr(sys, "executable", "/no/such/python")
+    assert DetachedRates({}, tuple)("gpt-5.5", 1) == rates("gpt-5.5")
+    assert DetachedRates({"gpt-5.5": {"input": 123}}, tuple)("gpt-5.5", 1) is None
 
 
 @pytest.mark.parametrize(
