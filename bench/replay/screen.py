@@ -80,6 +80,8 @@ def _month(verdict: Verdict) -> str:
         return UNKNOWN
     spread = f", 95% interval {bounds}" if (bounds := bounds_of(share, 1)) else ""
     net = "net of fetches" if verdict.is_net_of_fetches else "before fetches, whose rate is unknown"
+    if verdict.is_net_of_fetches and verdict.arm.startswith("epoch"):
+        net += " at an assumed rate"
     if verdict.monthly_saving is None or verdict.days is None:
         return f"{UNKNOWN}, but {verdict.arm} saves {percent(share.value)} of the bill{spread}, {net}."
     amount = f"{'saves' if share.value >= 0 else 'loses'} {dollars(abs(verdict.monthly_saving))}"

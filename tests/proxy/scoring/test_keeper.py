@@ -180,3 +180,18 @@ async def test_the_net_is_close_to_the_difference_between_two_real_bills(start, 
 
     assert (without < with_cuts) == fetches
     assert scored(proxy, rate_finder({}))[SOURCE].usd.net == pytest.approx(without - with_cuts, abs=0.01 * without)
+
+
+@pytest.mark.parametrize("self_correct", [True, False])
+async def test_the_clearing_boundary_stays_once_two_cleared_results_were_fetched(start, simulator, self_correct):
+    epoch = {"policy": "epoch", "epoch_keep_results": 1, "epoch_clear_tokens": 1_000, "judge": None}
+    async with start(self_correct=self_correct, **epoch) as proxy:
+        dialogue = Dialogue(simulator, proxy.url, "responses")
+        for name in ("one", "two", "three"):
+            await dialogue.run(f"python generate.py {name}", source(name))
+        await recall_all(dialogue, "\n".join(dialogue.seen[:2]))
+        for name in ("four", "five"):
+            await dialogue.run(f"python generate.py {name}", source(name))
+
+        assert (dialogue.seen[-2] == source("four")) == self_correct
+        assert scored(proxy)["cleared"].fetches == 2
