@@ -11,12 +11,20 @@ from policies.shell import DIFF, READ
 
 RECENT_CALLS = 15
 """An agent that reads a file again after more calls than this wants the text before it, and would fetch it."""
+_NARROW_LINES = 100
 
 
 def _undone_edits(scene: Scene) -> set[int]:
     """Lines that the agent replaced and that are there again. It would take its edit to have held."""
     replaced = set().union(*(scene.context.replaced_in(read.path) for read in scene.action.reads))
     return {line for line, body in enumerate(scene.view.bodies if replaced else ()) if hash(body.strip()) in replaced}
+
+
+def _wants_the_very_lines(scene: Scene) -> bool:
+    """A narrow range is read to be edited or checked, and line numbers are asked for to be cited."""
+    reads = scene.action.reads
+    is_narrow = all(read.last is not None and read.last - (read.first or 1) < _NARROW_LINES for read in reads)
+    return bool(reads) and (is_narrow or (scene.action.is_shell and scene.view.bodies is not scene.view.texts))
 
 
 def _earlier(scene: Scene, origin: Origin, ruled: Proposal, kept: set[int]) -> list[Cut]:
@@ -36,7 +44,7 @@ def _earlier(scene: Scene, origin: Origin, ruled: Proposal, kept: set[int]) -> l
 def find_repeats(scene: Scene, origin: Origin, ruled: Proposal, kept: set[int]) -> tuple[list[Cut], set[int]]:
     """The repeats outside `kept` and what the rules have cut, and the lines of this result that they point to."""
     view, action, gone = scene.view, scene.action, lines_of(list(ruled.cuts))
-    if action.is_shell and view.bodies is not view.texts:  # It asked for line numbers, which the earlier copy may lack.
+    if _wants_the_very_lines(scene):
         return [], set()
     kept = kept | _undone_edits(scene)
     repeats = _earlier(scene, origin, ruled, kept | gone)

@@ -57,6 +57,13 @@ def test_a_file_that_was_last_seen_long_ago_is_shown_again(command, calls, is_cu
     assert bool(session.bash(command, TEXT).gaps) == is_cut
 
 
+def test_a_narrow_range_is_shown_again_and_a_wide_one_is_not():
+    session = Session()
+    session.read("a.py", LINES)
+    assert session.read("a.py", LINES[20:80], offset=21, limit=60).is_whole
+    assert session.bash("sed -n '1,200p' a.py", TEXT).gaps
+
+
 def test_a_read_for_line_numbers_shows_them():
     session = Session()
     session.bash("cat a.py", TEXT)
