@@ -1,4 +1,4 @@
-"""Replay's answer on one screen. `bench.replay.summary` has the tables."""
+"""Internal. Replay's answer on one screen. `bench.replay.summary` has the tables."""
 
 from collections.abc import Iterator, Sequence
 from datetime import date
