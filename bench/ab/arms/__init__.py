@@ -20,6 +20,7 @@ ARMS = {
         epoch.OVER_WEBSOCKET,
         keep_warm.ARM,
         native.ARM,
+        native.AT_DEFAULTS,
         compaction.ARM,
         held.CONTINUATION,
         held.WEBSOCKET,

@@ -9,6 +9,8 @@ from proxy.epochs.clearing import CLEAR_TOOL_USES
 if TYPE_CHECKING:
     from bench.ab.plan import Plan, Trial
 
+DEFAULT_TRIGGER = 100_000
+
 
 def tokens(count: int) -> Json:
     return {"type": "input_tokens", "value": count}
@@ -27,7 +29,9 @@ def _setup(plan: "Plan", trial: "Trial") -> Setup:
 
 def _caveat(plan: "Plan") -> str:
     triggers = " or ".join(f"{size:,}" for size in sorted(set(map(plan.native_trigger, plan.workloads))))
-    return f"The native arm clears from {triggers} tokens of context; the provider's own default is 100,000."
+    return (
+        f"The native arm clears from {triggers} tokens of context; the provider's own default is {DEFAULT_TRIGGER:,}."
+    )
 
 
 ARM = Arm(
@@ -37,4 +41,11 @@ ARM = Arm(
     by_default="always",
     setup=_setup,
     caveat=_caveat,
+)
+
+AT_DEFAULTS = Arm(
+    "native-default",
+    f"The provider clears by its own defaults, from {DEFAULT_TRIGGER:,} tokens of context.",
+    provider="anthropic",
+    setup=lambda plan, trial: Setup(context_edit={"type": CLEAR_TOOL_USES}),
 )

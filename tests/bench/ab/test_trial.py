@@ -62,6 +62,14 @@ def test_a_remote_judge_is_counted_and_its_omitted_anchor_is_recalled(tmp_path):
     assert 0 < result.activity.judge_cost < result.cost
 
 
+def test_native_default_leaves_every_setting_to_the_provider(tmp_path):
+    (result,) = run_arms(tmp_path, "edit-anchor", "native-default", thresholds={"native_trigger": 1}).values()
+    sent = json.loads((tmp_path / result.id / "record/requests/000001/forwarded.json").read_text())
+    assert [list(edit) for edit in sent["context_management"]["edits"]] == [["type"]]
+    assert not any(request.cleared for request in result.requests)
+    assert (result.status, result.audit.violations) == ("passed", 0)
+
+
 def test_native_clearing_takes_its_settings(tmp_path):
     settings = {"native_trigger": 5_000, "native_keep": 2, "native_clear_at_least": 3_000}
     (result,) = run_arms(tmp_path, "serial-reads", "native", thresholds=settings, prefix_mismatch="error").values()
