@@ -17,7 +17,7 @@ test-intercept: $(VENV)/.intercept
 	$(BIN)/pytest tests/proxy/transports tests/judge/remote/test_network.py -k "not python_3_11" $(ARGS)
 	$(BIN)/pytest -m intercept tests/released $(ARGS)
 
-# Needs llama.cpp and a model: see docs/local-servers.md.
+# Needs llama.cpp and a model: see docs/proxy.md.
 test-llama: $(VENV)/.dev
 	$(INSTALL) --editable '.[llama]'
 	$(BIN)/pytest -m llama tests/e2e/test_llama_cpp.py $(ARGS)
