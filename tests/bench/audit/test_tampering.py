@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-ALPHA = {"messages": "messages.2.content.0", "responses": "input.3", "chat": "messages.2"}
+ALPHA = {"messages": "messages.2.content.0", "responses": "input.4", "chat": "messages.2"}
 every_dialect = pytest.mark.parametrize("dialect", list(ALPHA))
 
 
@@ -92,7 +92,7 @@ def test_a_recall_that_gives_other_lines(recorded):
         (lambda body: body.pop("cache_control"), "cache_control"),
         (lambda body: body.update(model=body.pop("model")), "the body"),
         (lambda body: body.update(max_tokens=999.0), "max_tokens"),
-        (lambda body: body["messages"][5]["content"][1]["input"].update(x=1), "messages.5.content.1.input.x"),
+        (lambda body: body["messages"][5]["content"][2]["input"].update(x=1), "messages.5.content.2.input.x"),
         (lambda body: body["messages"][6]["content"][0].update(is_error=True), "messages.6.content.0.is_error"),
         (lambda body: body["messages"].append({"role": "user", "content": "Psst."}), "messages.7"),
         (lambda body: body.update(thinking={"block_binding": {"prefix_mismatch_behavior": "drop_block"}}), "thinking"),
@@ -125,7 +125,7 @@ def test_a_beta_that_nothing_needs(recorded):
         ("messages", lambda body: body["messages"][5]["content"][0].update(signature="x"), "messages.5.content.0"),
         ("messages", lambda body: body["messages"][5]["content"][0].update(thinking="x"), "messages.5.content.0"),
         ("messages", lambda body: body["messages"][5]["content"].pop(0), "messages.5.content.0"),
-        ("responses", lambda body: body["input"][7].update(encrypted_content="x"), "input.7"),
+        ("responses", lambda body: body["input"][8].update(encrypted_content="x"), "input.8"),
     ],
 )
 def test_a_signed_block_that_is_changed_or_lost(recorded, dialect, change, where):
