@@ -39,7 +39,7 @@ async def test_what_the_provider_ignores_is_no_edit(start, simulator, live):
         (lambda talk: talk.fields.update(system="New rules."), "system"),
         (lambda talk: talk.fields.update(tools=talk.body["tools"][:1]), "tools"),
         (lambda talk: talk.history[0].update(content="Fix another bug."), "messages.0.content.0"),
-        (lambda talk: talk.history[1]["content"][1]["input"].update(command="ls"), "messages.1.content.1"),
+        (lambda talk: talk.history[1]["content"][2]["input"].update(command="ls"), "messages.1.content.2"),
     ],
 )
 async def test_a_clients_edit_and_the_reasoning_that_it_loses_are_not_ours(start, simulator, live, edit, where):

@@ -69,7 +69,7 @@ def test_a_need_that_another_result_shows_is_not_missed():
     assert measure(recording_of(steps), hide("apply_tariff")).counts.missed == 0
 
 
-@pytest.mark.parametrize("text", ["pad pad", "Fix the bug", "input_schema"])
+@pytest.mark.parametrize("text", ["pad pad", "Fix `_step_0`", "input_schema"])
 def test_a_late_edit_is_a_prefix_break(text):
     outcome = measure(recording_of(STEPS), hide(text, since=2))
     assert outcome.traffic.prefix_breaks == 1
