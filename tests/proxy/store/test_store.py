@@ -132,7 +132,7 @@ def test_a_migration_that_fails_changes_nothing(settings, store, monkeypatch):
 
 async def test_two_proxies_racing_on_one_conversation_forward_identical_bytes(settings, simulator):
     release = asyncio.Event()
-    judges = [ScriptedJudge(wanted=(f"_step_{n}(",), release=release) for n in (0, 5)]
+    judges = [ScriptedJudge(wanted=(half,), release=release) for half in ("_left", "_right")]
     shared = {"store": settings.store, "gate_tokens": 0, "judge_deadline_seconds": 60}
     async with (
         running_proxy(settings.state_dir, simulator.url, judge=judges[0], **shared) as one,
@@ -140,7 +140,8 @@ async def test_two_proxies_racing_on_one_conversation_forward_identical_bytes(se
     ):
         talk = Dialogue(simulator, one.url)
         for name in ("alpha", "beta", "gamma"):
-            await talk.call((f"cat {name}.py", source(name)), (f"cat copy_{name}.py", source(name)))
+            text = source(f"{name}_left") + "\n\n" + source(f"{name}_right")
+            await talk.call((f"cat {name}.py", text), (f"cat copy_{name}.py", text))
             twin, talk.url = talk.fork(), other.url if talk.url == one.url else one.url
             for event in (release, *(judge.asked for judge in judges)):
                 event.clear()
