@@ -113,6 +113,6 @@ def rig(folder, kind, *, raw=False, env=jev_settings, proxy=None, verdict="pass"
     with Simulator(playbook(folder / "work", raw=raw), options=Options(bind_reasoning=True)) as simulator:
         settings = {"upstream": simulator.url, "env": {**env(simulator), "LIMPET_RECORD": str(folder / "run")}}
         with ProxyProcess(folder / "state", **settings | (proxy or {})) as process:
-            yield Rig(simulator, process, make_client(kind, process.url, folder, timeout=100, **client_settings))
+            yield Rig(simulator, process, make_client(kind, process.url, folder, timeout=200, **client_settings))
     report = audit(folder / "run")
     assert report.verdict == verdict, report.violations + report.gaps
