@@ -58,10 +58,10 @@ def edit_anchor(rng: Random) -> Task:
     old, new = f'lease_owner = "{filler.code(rng)}"', f'lease_owner = "{filler.code(rng)}"'
     steps = "".join(f'    lease.renew("the {name} shelf", days={rng.randint(2, 90)})\n' for name in filler.MODULES)
     planted = (f"def take(lease):\n    {old}\n{steps}", "def restock_level():\n    return 12\n")
-    text, read = filler.module(rng, "stock", 10_000, *planted), ReadFile("src/stock.py")
+    text, read = filler.module(rng, "stock", 16_000, *planted), ReadFile("src/stock.py")
     edit = Step(lambda line: Edit(read.path, line, new), [Fact(read, r'(lease_owner = "\w+")')])
     turns = [
-        Turn("Read the one file in src, and say what restock_level returns.", [do(read), do("It returns 12.")]),
+        Turn("Read the one file in src, and say what restock_level gives.", [do(read), do("It returns 12.")]),
         Turn(f"Edit the line that sets lease_owner, and no other, to read: {new}", [edit, do("Edited.")]),
     ]
     return Task({read.path: text}, turns, files_are({read.path: text.replace(old, new)}))
