@@ -6,6 +6,9 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
+
+import typer
 
 from tests.support.proxy import ROOT
 
@@ -33,7 +36,7 @@ def test_the_wheel_holds_every_file_and_runs_the_demo(tmp_path):
     )
     [site] = (tmp_path / "env").glob("lib/*/site-packages")
     # The dependencies are borrowed. Their folder's own .pth files, which point at the checkout, are not read.
-    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "dependencies.pth").write_text(str(Path(typer.__file__).parents[1]))
 
     files = [path for name in PACKAGES for path in (ROOT / name).rglob("*") if path.is_file() and path.suffix != ".pyc"]
     assert [path for path in files if not (site / path.relative_to(ROOT)).exists()] == []
