@@ -8,14 +8,20 @@ import socket
 import pytest
 from hypothesis import HealthCheck, settings
 
+from bench.agents.clients.runner import NO_METADATA
+
 settings.register_profile(
     "limpet", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("limpet")
 
-OUTSIDE = re.compile(r"(ANTHROPIC|OPENAI|TYPESAFE|CLAUDE|CODEX|OPENCODE|LIMPET|XDG|AWS)_?.*|.*_PROXY", re.IGNORECASE)
+OUTSIDE = re.compile(
+    r"(ANTHROPIC|OPENAI|TYPESAFE|CLAUDE|CODEX|OPENCODE|LIMPET|XDG|AWS|GOOGLE|CLOUDSDK|AZURE)_?.*|.*_PROXY",
+    re.IGNORECASE,
+)
 for name in [name for name in os.environ if OUTSIDE.fullmatch(name) and not name.startswith("LIMPET_TEST_")]:
     del os.environ[name]
+os.environ.update(NO_METADATA)
 
 # Under nohup or in the background these are ignored, and every child would inherit that. A handler is not inherited.
 for number in (signal.SIGINT, signal.SIGHUP, signal.SIGTSTP):

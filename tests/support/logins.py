@@ -4,10 +4,11 @@ import json
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 
 from bench.agents.clients import ClaudeCode, Codex
-from tests.support.clouds import AWS_LOGIN, KEY_ID, NO_METADATA
+from tests.support.clouds import AWS_LOGIN, KEY_ID
 
 KEY = "invented-key"
 
@@ -26,12 +27,21 @@ class Login:
     is_direct: bool = False
 
 
+def _own_gcloud(base):
+    """A PATH on which `gcloud` only prints a token. A client may run it, and a real one would look for more."""
+    program = Path(base["HOME"], "bin/gcloud")
+    program.parent.mkdir(exist_ok=True)
+    program.write_text(f"#!/bin/sh\necho {GOOGLE_TOKEN}\n")
+    program.chmod(0o700)
+    return {"PATH": f"{program.parent}:{base['PATH']}"}
+
+
 class BareClaude(ClaudeCode):
     """With no base URL or key but those in `env`."""
 
     def _set_up(self, base):
         given = super()._set_up(base)
-        return {name: value for name, value in given.items() if not name.startswith("ANTHROPIC_")} | NO_METADATA
+        return {name: value for name, value in given.items() if not name.startswith("ANTHROPIC_")} | _own_gcloud(base)
 
 
 class BareCodex(Codex):
@@ -41,7 +51,7 @@ class BareCodex(Codex):
         return []
 
     def _set_up(self, base):
-        return super()._set_up(base) | NO_METADATA | {"GCE_METADATA_HOST": self.base_url.removeprefix("http://")}
+        return super()._set_up(base) | _own_gcloud(base) | {"GCE_METADATA_HOST": self.base_url.removeprefix("http://")}
 
 
 def _cloud(word, base_url, path, credential=KEY, is_direct=False, **variables):

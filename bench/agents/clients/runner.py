@@ -18,6 +18,14 @@ from bench.agents.clients.binaries import find_client
 from bench.agents.clients.fence import fence
 from bench.simulator.model import Json
 
+NO_METADATA = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "METADATA_SERVER_DETECTION": "none",
+    "NO_GCE_CHECK": "true",
+    "CLOUDSDK_CORE_CHECK_GCE_METADATA": "false",
+}
+"""Cloud libraries ask a metadata server for credentials, past any web proxy, unless these tell them not to."""
+
 
 @dataclass(frozen=True, slots=True)
 class ClientRun:
@@ -71,7 +79,7 @@ class Client(ABC):
         (home / "tmp").mkdir(parents=True, exist_ok=True)
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
         base = {"HOME": str(home), "TMPDIR": str(home / "tmp"), "PATH": path, "LANG": "C.UTF-8"}
-        return {**base, **self._set_up(base), **self.env}
+        return {**base, **NO_METADATA, **self._set_up(base), **self.env}
 
     @abstractmethod
     def arguments(self, task: str, session_id: str | None = None, *, fork: bool = False) -> list[str]:
