@@ -33,10 +33,13 @@ class Terminal:
         self._screen = _Screen(_COLUMNS, _ROWS)
         self._screen.write_process_input = self.press  # A client asks where the cursor is, and waits to hear.
         self._stream = pyte.ByteStream(self._screen)
+        self._text = None
 
     @property
     def text(self):
-        return "\n".join(line.rstrip() for line in self._screen.display).rstrip()
+        if self._text is None:  # Drawing the screen is slow, and `until` looks ten times a second.
+            self._text = "\n".join(line.rstrip() for line in self._screen.display).rstrip()
+        return self._text
 
     def press(self, keys):
         self.process.send(keys)
@@ -60,6 +63,7 @@ class Terminal:
         with suppress(pexpect.TIMEOUT, pexpect.EOF):
             while (left := deadline - time.monotonic()) > 0:
                 self._stream.feed(self.process.read_nonblocking(1 << 16, left))
+                self._text = None
 
     def leave(self):
         """Press Ctrl-C until the program has gone, and return the screen."""
