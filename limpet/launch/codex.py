@@ -23,6 +23,8 @@ _HOUSEKEEPING = frozenset(
     | {"unarchive", "update", "-h", "--help", "-V", "--version"}
 )
 _TAKE_A_VALUE = ("-c", "--config", "-m", "--model", "-p", "--profile", "-C", "--cd", "-s", "--sandbox", "--enable")
+_MEMORY_START_SECONDS = 120
+"""Codex exits if a required server is late, and its own limit is too short on a busy machine."""
 
 
 def _toml(value: object) -> str:
@@ -123,7 +125,7 @@ class Codex(Client):
             overrides[f"model_providers.{self._provider}.supports_websockets"] = False
         if wiring.memory_command:
             command, *args = wiring.memory_command
-            server = {"command": command, "args": args, "required": True}
+            server = {"command": command, "args": args, "required": True, "startup_timeout_sec": _MEMORY_START_SECONDS}
             server |= {f"tools.{tool}.approval_mode": "approve" for tool in APPROVED_MEMORY_TOOLS}
             overrides |= {f"mcp_servers.{MEMORY_SERVER}.{key}": value for key, value in server.items()}
         added = [word for key, value in overrides.items() for word in ("-c", f"{key}={_toml(value)}")]
