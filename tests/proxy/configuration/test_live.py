@@ -147,5 +147,5 @@ def test_an_intercepting_proxy_keeps_its_upstreams():
 
 
 def test_the_manual_lists_the_settings_that_need_a_restart():
-    manual = (ROOT / "docs" / "settings.md").read_text()
+    manual = (ROOT / "docs" / "service.md").read_text()
     assert [name for name in NEED_A_RESTART if name not in Settings.model_fields or f"`{name}`" not in manual] == []
