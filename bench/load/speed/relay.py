@@ -16,7 +16,7 @@ SESSION = web.AppKey("session", aiohttp.ClientSession)
 
 def build_app(upstream: str) -> web.Application:
     async def open_session(app: web.Application) -> AsyncIterator[None]:
-        async with aiohttp.ClientSession(upstream) as app[SESSION]:
+        async with aiohttp.ClientSession(upstream, connector=aiohttp.TCPConnector(limit=0)) as app[SESSION]:
             yield
 
     app = web.Application(client_max_size=MAX_BODY_BYTES)

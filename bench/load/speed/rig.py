@@ -96,7 +96,7 @@ class Rig:
 
 @asynccontextmanager
 async def open_rig() -> AsyncIterator[Rig]:
-    async with aiohttp.ClientSession() as session:
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
         rig = Rig(session)
         app = web.Application()
         app.router.add_post("/{path:.*}", rig.receive)
