@@ -1,6 +1,7 @@
 """Keeps small requests quick beside a crowd of large ones."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
@@ -10,8 +11,8 @@ Arguments = TypeVarTuple("Arguments")
 LARGE_BYTES = 200_000
 _LARGE_AT_ONCE = 2
 """Threads share one interpreter, so more would gain nothing. The second passes a first that waits for the disk."""
-_PATIENCE_SECONDS = 2.0
-"""After this long a request stops queuing, because those ahead of it may be waiting for a locked store."""
+_PATIENCE_SECONDS, _STANDSTILL_SHARE = 2.0, 0.1
+"""A request stops queuing if the process hardly works for this long: those ahead are waiting for a locked store."""
 
 
 class Lanes:
@@ -32,7 +33,19 @@ class Lanes:
         if not self._large.locked():  # The usual case, which is spared the cost of a timer.
             return await self._large.acquire()
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                return await self._large.acquire()
+            async with asyncio.timeout(None) as patience:
+                watching = asyncio.create_task(_expire_at_standstill(patience))
+                try:
+                    return await self._large.acquire()
+                finally:
+                    watching.cancel()
         except TimeoutError:
             return False
+
+
+async def _expire_at_standstill(patience: asyncio.Timeout) -> None:
+    while True:
+        used = time.process_time()
+        await asyncio.sleep(_PATIENCE_SECONDS)
+        if time.process_time() - used < _STANDSTILL_SHARE * _PATIENCE_SECONDS:
+            return patience.reschedule(0)

@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 
 from proxy.base import lanes
 from proxy.base.lanes import LARGE_BYTES, Lanes
@@ -21,3 +22,14 @@ async def test_a_large_request_does_not_queue_for_ever_behind_stuck_ones(monkeyp
     queue, released = Lanes(), threading.Event()
     stuck = [queue.run(LARGE, released.wait, 10) for _ in range(2)]
     assert await asyncio.gather(*stuck, queue.run(LARGE, released.set)) == [True, True, None]
+
+
+async def test_a_large_request_keeps_its_place_behind_ones_that_are_working(monkeypatch):
+    monkeypatch.setattr(lanes, "_PATIENCE_SECONDS", 0.001)
+    monkeypatch.setattr(time, "process_time", time.monotonic)
+    queue, released = Lanes(), threading.Event()
+    working = [asyncio.create_task(queue.run(LARGE, released.wait, 10)) for _ in range(2)]
+    queued = asyncio.create_task(queue.run(LARGE, released.is_set))
+    await asyncio.sleep(0.05)
+    released.set()
+    assert await asyncio.gather(*working, queued) == [True, True, True]
