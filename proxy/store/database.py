@@ -12,7 +12,7 @@ from proxy.errors import LimpetError
 from proxy.store.codec import storable
 from proxy.store.schema import MIGRATIONS
 
-_BATCH = 500
+_BATCH = 512
 PAGE_ROWS = 500
 
 
@@ -22,6 +22,11 @@ class StoreError(LimpetError):
 
 class StoreBusy(StoreError):
     """Trying again may work."""
+
+
+def _padded(values: list[str]) -> list[str]:
+    """Lengthened to a power of two. A driver keeps a compiled statement for each length, and long ones are large."""
+    return values + values[-1:] * ((1 << (len(values) - 1).bit_length()) - len(values))
 
 
 class Database(ABC):
@@ -76,9 +81,9 @@ class Database(ABC):
         return self._execute(sql, list(map(storable, parameters)))
 
     def run_for(self, sql: str, values: Iterable[str]) -> list[Any]:
-        """Run a statement whose `{}` stands for a list of `values`, however long."""
+        """Run a statement whose `IN ({})` stands for a list of `values`, however long."""
         listed = list(values)
-        batches = (listed[at : at + _BATCH] for at in range(0, len(listed), _BATCH))
+        batches = (_padded(listed[at : at + _BATCH]) for at in range(0, len(listed), _BATCH))
         return [row for batch in batches for row in self._execute(sql.format(",".join("?" * len(batch))), batch)]
 
     @contextmanager
