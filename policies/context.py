@@ -11,7 +11,7 @@ from policies.conversation import Call, Result, Text
 from policies.decision import CLEARED, INDEX, JUDGE, OMISSIONS, RECALL, REPEAT, Decision
 from policies.keys import end_before_reminders
 from policies.markers import MARKER_ID
-from policies.repeats import Origin, VisibleLines, untimed
+from policies.repeats import LINE_BYTES, Origin, VisibleLines, untimed
 from policies.shell import FileRead
 from policies.speakers import human_text, is_summary
 from policies.view import View
@@ -111,8 +111,8 @@ class Context:
     @property
     def weight(self) -> int:
         """Roughly the bytes that this holds."""
-        entries = len(self.visible) + len(self.visible_work) + len(self.judged_out)
-        return 50_000 + ENTRY_BYTES * entries + self.known.weight + 2_000 * len(self.steps)
+        lines = LINE_BYTES * (len(self.visible) + len(self.visible_work)) + ENTRY_BYTES * len(self.judged_out)
+        return 50_000 + lines + self.known.weight + 1_500 * len(self.steps)
 
     def action_of(self, result: Result) -> Action | None:
         step = self._steps_by_call.get(result.call_id)

@@ -3,9 +3,11 @@
 import re
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from math import inf
+from struct import Struct
 from typing import NamedTuple
 
 from policies.cuts import Cut
@@ -20,6 +22,10 @@ _COMPARED_SOURCES = 30
 
 _BREAK = -1
 """No line hashes to this, so a run cannot match across it."""
+_KEY, _ENTRY = Struct("=q"), Struct("=qI")
+_BUCKETS = 256
+LINE_BYTES = 40
+"""What one visible line takes, roughly."""
 _TIME = re.compile(r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?|(?<![\w.])(?:\d{1,6}(?:\.\d{1,9})? ?(?:[mµn]?s|m|h)){1,3}\b")
 
 
@@ -48,12 +54,28 @@ class _Source(NamedTuple):
     """The hashes of all of its lines, hidden or not."""
 
 
+class _Positions:
+    """The latest position of each hash, packed. A dictionary takes eight times the room, and splinters the heap."""
+
+    def __init__(self) -> None:
+        self._buckets: defaultdict[int, bytearray] = defaultdict(bytearray)
+
+    def update(self, entries: Iterable[tuple[int, int]]) -> None:
+        for key, position in entries:
+            self._buckets[key % _BUCKETS] += _ENTRY.pack(key, position)
+
+    def get(self, key: int) -> int | None:
+        bucket = self._buckets.get(key % _BUCKETS, b"")
+        at = bucket.rfind(_KEY.pack(key))
+        return None if at < 0 else int(_ENTRY.unpack_from(bucket, at)[1])
+
+
 class VisibleLines:
     """Hashes of the lines forwarded so far, indexed by every run of `MIN_LINES`."""
 
     def __init__(self) -> None:
         self._hashes = array("q")
-        self._latest: dict[int, int] = {}
+        self._latest = _Positions()
         self._starts: list[int] = []
         self._sources: list[_Source] = []
 
@@ -80,7 +102,7 @@ class VisibleLines:
             hashes[index] = _BREAK
         self._hashes.extend(hashes)
         self._hashes.append(_BREAK)
-        self._latest.update({hash(run): at + i for i, run in enumerate(_runs(hashes)) if _BREAK not in run})
+        self._latest.update((hash(run), place) for place, run in enumerate(_runs(hashes), at) if _BREAK not in run)
 
     def find(
         self,

@@ -12,7 +12,7 @@ from proxy.base.logs import log
 from proxy.epochs.regime import InForce
 from proxy.reading.reader import Request
 
-_IDLE_BYTES, _CAP_BYTES = 12_000_000, 256_000_000
+_IDLE_BYTES, _CAP_BYTES = 6_000_000, 512_000_000
 
 
 @dataclass(slots=True)

@@ -1,6 +1,7 @@
 """Reads a request body. A message that was read before, after the same history, is not parsed again."""
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from policies.actions import SHELL_TOOLS, base_name
 from policies.conversation import Text
 from policies.keys import digest
 from policies.speakers import SideCall
+from proxy.base.caches import IDLE_SECONDS
 from proxy.base.jsonspans import MAX_VALUES, NotJson, has_too_many_values, read_value, skip_space, walk
 from proxy.dialects.base import Dialect, Json, Parsed, canonical_json, member, objects, string
 from proxy.errors import Refusal
@@ -134,13 +136,17 @@ class Reader:
         self._items: Memo[Item] = Memo(_REMEMBERED_ITEMS)
         self._preambles: Memo[Preamble] = Memo(_REMEMBERED_PREAMBLES)
         self._received, self._forwarded = Openings(), Openings()
+        self._read_at = time.monotonic()
 
     def release_idle(self) -> None:
+        if time.monotonic() - self._read_at >= IDLE_SECONDS:
+            self._items.clear()
         self._received.release_idle()
         self._forwarded.release_idle()
 
     def read(self, dialect: Dialect, raw: str, find_held: Callable[[str], Held | None] = lambda _: None) -> Request:
         """Raises `NotJson` for anything but a JSON object, and `TooDeep` or `Refusal` for one beyond the limits."""
+        self._read_at = time.monotonic()
         if has_too_many_values(raw):
             raise _beyond_limit(f"{MAX_VALUES:,} JSON values")
         return self._read(dialect, raw, find_held, self._received)

@@ -10,7 +10,7 @@ from policies.decision import Decision
 from proxy.base.caches import InUse, Recent
 from proxy.store.decisions import Decisions
 
-_LATEST_BYTES, _IDLE_BYTES, _CAP_BYTES = 1_000_000, 2_000_000, 32_000_000
+_LATEST_BYTES, _IDLE_BYTES, _CAP_BYTES = 1_000_000, 2_000_000, 64_000_000
 _BYTES_PER_DECISION, _BYTES_PER_EDIT = 500, 300
 """What a decision weighs beside its markers' text."""
 

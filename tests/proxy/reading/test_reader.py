@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 from dataclasses import replace
 
 import pytest
@@ -28,6 +29,39 @@ def test_memory_changes_nothing_as_histories_grow_shrink_and_shift():
         raw = json.dumps(body, indent=chance.choice([None] * 9 + [1]))
         assert found_by(reader, raw) == found_by(Reader(), raw)
         assert [json.loads(raw[start:end]) for start, end in found_by(reader, raw)[1]] == history
+
+
+def history_of(texts):
+    return json.dumps({"messages": [{"role": "user", "content": text} for text in texts]})
+
+
+def test_a_history_that_differs_in_one_early_byte_is_not_taken_for_a_known_one():
+    reader, rest = Reader(), [f"turn {number} " * 50 for number in range(40)]
+    reader.read(MESSAGES, history_of(["a", *rest]))
+    twin = history_of(["b", *rest])
+    assert found_by(reader, twin) == found_by(Reader(), twin)
+
+
+def test_a_crowd_is_remembered_without_its_text():
+    reader = Reader()
+    tracemalloc.start()
+    try:
+        for name in range(10):
+            reader.read(MESSAGES, history_of([f"{name}" * 10_000] * 50))
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 10 * 50 * 10_000 / 4
+
+
+def test_an_idle_reader_lets_go_of_single_messages(monkeypatch):
+    reader, raw = Reader(), history_of(["hello"])
+    [first] = reader.read(MESSAGES, raw).items
+    reader.release_idle()
+    assert reader.read(MESSAGES, raw).items[0] is first
+    monkeypatch.setattr("proxy.reading.reader.IDLE_SECONDS", 0)
+    reader.release_idle()
+    assert reader.read(MESSAGES, raw).items[0] is not first
 
 
 @pytest.mark.parametrize("ending", ["", ",]}", "]", "]} x", "}]}"])
