@@ -51,6 +51,11 @@ class Lru(Generic[K, V]):
             self._weight = 0
 
 
+def _seconds_at_rest() -> float:
+    """A clock that stops while the process works. A slow round would otherwise idle everyone, and slow the next."""
+    return time.monotonic() - time.process_time()
+
+
 class _Use(NamedTuple):
     weight: int
     turn: int
@@ -63,7 +68,7 @@ class InUse(Generic[K, V]):
     Conversations take turns, so at the cap the least recent entry is the next to be needed. A recent one goes instead.
     """
 
-    def __init__(self, floor: int, cap: int, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, floor: int, cap: int, clock: Callable[[], float] = _seconds_at_rest) -> None:
         self._floor, self._cap, self._clock = floor, cap, clock
         self._entries: OrderedDict[K, tuple[V, _Use]] = OrderedDict()
         self.weight = self._turn = 0

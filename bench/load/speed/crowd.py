@@ -51,7 +51,7 @@ async def resident_once_idle(limpet: Server, crowd: Crowd, idle_since: float) ->
     """`idle_since` is on the monotonic clock."""
     if crowd.conversations * crowd.request_mb < _WORTH_WAITING_MB:
         return None
-    await asyncio.sleep(idle_since + IDLE_SECONDS + SWEEP_SECONDS - time.monotonic())
+    await asyncio.sleep(idle_since + IDLE_SECONDS + 2 * SWEEP_SECONDS - time.monotonic())
     await limpet.settle()
     return limpet.resident_mb()
 

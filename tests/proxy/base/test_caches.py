@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 from proxy.base.caches import IDLE_SECONDS, InUse, Lru, Recent
 
 
@@ -65,3 +67,15 @@ def test_idle_conversations_go_and_the_last_one_goes_last():
     for now, kept in [(IDLE_SECONDS - 1, [2, 1, 0]), (IDLE_SECONDS, [2]), (3_600, [])]:
         cache.release_idle()
         assert cache.newest_first() == kept, now
+
+
+def test_time_spent_working_for_others_makes_no_conversation_idle(monkeypatch):
+    wall = worked = 0
+    monkeypatch.setattr("proxy.base.caches.time", SimpleNamespace(monotonic=lambda: wall, process_time=lambda: worked))
+    cache = InUse(floor=5, cap=1_000)
+    take_turns(cache, range(3), rounds=1)
+    wall = worked = 10 * IDLE_SECONDS
+    assert take_turns(cache, range(3), rounds=1) == 3
+    wall += IDLE_SECONDS
+    cache.release_idle()
+    assert cache.newest_first() == [2]

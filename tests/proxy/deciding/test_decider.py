@@ -71,6 +71,6 @@ async def test_conversations_that_take_turns_are_not_read_again_until_they_have_
         crowd = [Dialogue(simulator, proxy.url, "chat", task=f"Task {number}.") for number in range(3)]
         assert [await parses_its_task(talk, "a") for talk in crowd] == [True] * 3
         assert [await parses_its_task(talk, "b") for talk in crowd] == [False] * 3
-        monkeypatch.setattr("proxy.base.caches.IDLE_SECONDS", 0)
+        monkeypatch.setattr("proxy.base.caches.IDLE_SECONDS", float("-inf"))
         assert await parses_its_task(crowd[-1], "c") is False
         assert await parses_its_task(crowd[0], "c")
