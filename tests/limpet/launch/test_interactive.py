@@ -133,6 +133,11 @@ def test_background_sessions_keep_the_proxy_until_the_last_has_stopped(desk, sim
     def run(*words):
         subprocess.run([claude, *words], env=desk.environment, check=True, capture_output=True)
 
+    def moved_sessions():
+        """The list of sessions starts a spare worker of its own, a moment after it opens."""
+        workers = json.loads((desk.client.home / ".claude/daemon/roster.json").read_text())["workers"]
+        return [name for name, worker in workers.items() if worker["dispatch"]["source"] != "spare"]
+
     first = desk.open()
     ask(first, "read-1", "cut")
     first.enter("/background")
@@ -141,7 +146,7 @@ def test_background_sessions_keep_the_proxy_until_the_last_has_stopped(desk, sim
     second = desk.open()
     ask(second, "read-2", "cut")
     second.press(LEFT)
-    second.until(lambda: len(json.loads((desk.client.home / ".claude/daemon/roster.json").read_text())["workers"]) == 2)
+    second.until(lambda: len(moved_sessions()) == 2)
     sessions = [re.search(r"background session (\w+)", screen)[1] for screen in (first.text, second.leave())]
     port = json.loads(next(desk.state_dir.glob("launch/*/proxy.json")).read_text())["port"]
 
