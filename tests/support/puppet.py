@@ -58,6 +58,9 @@ if __name__ == "__main__":
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if signal.getsignal(signal.Signals[name]) != signal.SIG_IGN:
             catch(name)
+    # Python's handler for a signal that comes just before a blocking read waits until something ends that read.
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
     say(show())
     for line in sys.stdin:
         order, *words = line.split()
